@@ -1,0 +1,1 @@
+"""From a track to the clips that an encoder takes. Only `mel` imports torch."""

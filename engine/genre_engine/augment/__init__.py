@@ -1,0 +1,1 @@
+"""Augmentation: `draws` decides what happens to a clip, without torch; `batch` makes it happen."""

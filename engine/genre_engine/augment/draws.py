@@ -1,0 +1,29 @@
+"""What an augmentation does to one clip, decided by (seed, track, view, step of the chain) alone."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from genre_engine.keys import keyed_bits, keyed_uniform
+from genre_engine.spec.augments import AugmentSpec, Effect, steps_of
+
+
+@dataclass(frozen=True)
+class Step:
+    """One effect with its drawn values. Equal steps give equal audio, whatever p or cell they came from."""
+
+    kind: str
+    version: int
+    values: tuple[tuple[str, float], ...]
+    noise_key: int
+
+
+def draw_steps(augment: AugmentSpec, seed: int, track: str, view: int, *, always: bool = False) -> tuple[Step, ...]:
+    """The steps whose draw u is under their p, so the clips of a low p are among those of a higher one."""
+    steps = []
+    for index, effect in enumerate(steps_of(augment)):
+        where = (seed, "augment", track, view, index)
+        if isinstance(effect, Effect) and (always or keyed_uniform(*where) < effect.p):
+            values = effect.draw(partial(keyed_uniform, *where, "value"))
+            noise_key = keyed_bits(*where, "noise") if effect.uses_noise else 0
+            steps.append(Step(effect.kind, effect.version, tuple(values.items()), noise_key))
+    return tuple(steps)

@@ -1,0 +1,65 @@
+"""Where the work runs: a device, and the lanes that feed it."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+from genre_engine.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+# Enough to keep a card busy while other lanes crop and draw noise.
+_CUDA_LANES = 3
+
+
+class Compute:
+    """A lane is a thread that runs its own small batch on one core.
+
+    A batch that stays in one core's cache is faster than a large one shared between cores, and its
+    arithmetic is the same however many cores there are.
+    """
+
+    def __init__(self, device: str, threads: int) -> None:
+        if device == "cuda" and not torch.cuda.is_available():
+            raise InputError('train.device is "cuda" but torch finds no CUDA card; see `genretui doctor`')
+        self.device = torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+        self.on_cpu = self.device.type == "cpu"
+        self.lanes = threads if self.on_cpu else min(threads, _CUDA_LANES)
+        torch.set_num_threads(1)
+        torch.backends.cudnn.allow_tf32 = False  # fp32 means fp32
+        self._pool = ThreadPoolExecutor(self.lanes, "lane", initializer=torch.set_num_threads, initargs=(1,))
+
+    @property
+    def name(self) -> str:
+        return "cpu" if self.on_cpu else torch.cuda.get_device_name(self.device)
+
+    @property
+    def has_bf16(self) -> bool:
+        if self.on_cpu:
+            return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Results in order. Only a few items are taken ahead, so memory does not grow with their number."""
+        ahead: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                ahead.append(self._pool.submit(work, item))
+                if len(ahead) > 3 * self.lanes:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+        finally:
+            for future in ahead:
+                if not future.cancel():
+                    future.exception()  # waits, so that no lane works on after its caller has left
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(itertools.islice(remaining, size)):
+        yield batch

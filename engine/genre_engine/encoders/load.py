@@ -1,0 +1,79 @@
+"""Building the frozen encoder that a spec names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from genre_engine.compute import Compute
+from genre_engine.encoders import samplecnn
+from genre_engine.encoders.weights import weights_file
+from genre_engine.errors import InputError, cause_of
+from genre_engine.spec.encoders import EncoderSpec, Handcrafted, SampleCnn
+
+_CPU_BATCH, _CUDA_BATCH = 4, 32
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`encode` takes audio [clips, samples] on the device and gives features [clips, width]."""
+
+    encode: Callable[[Tensor], Tensor]
+    batch: int
+    state: Mapping[str, Tensor]  # the weights as they were loaded
+
+
+def precision_for(spec: EncoderSpec, asked: str, compute: Compute) -> str:
+    if isinstance(spec, Handcrafted):
+        return "fp32"
+    return asked if asked != "auto" else "bf16" if compute.has_bf16 else "fp32"
+
+
+def load_encoder(spec: EncoderSpec, weights_id: str, precision: str, compute: Compute) -> Encoder:
+    if isinstance(spec, Handcrafted):
+        from genre_engine.encoders.handcrafted import handcrafted
+
+        return Encoder(handcrafted, 1, {})
+    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    batch = _CPU_BATCH if compute.on_cpu else _CUDA_BATCH
+    if isinstance(spec, SampleCnn):
+        plain = samplecnn.SampleCNN()
+        if spec.weights == "random":
+            plain.randomize()
+        else:
+            _load_into(plain, weights_file(spec.weights, weights_id))
+        if compute.on_cpu and precision == "fp32":
+            batch = 1  # the tiles of more clips would leave the core's cache
+        return Encoder(samplecnn.FrozenSampleCNN(plain, dtype, compute.device), batch, plain.state_dict())
+    path = weights_file(spec.weights, weights_id)
+    from genre_engine.encoders import efficientnet  # timm takes seconds to import
+
+    network = efficientnet.network()
+    _load_into(network, path)
+    frozen = efficientnet.FrozenEfficientNet(network, spec, dtype, compute.device)
+    return Encoder(frozen, batch, network.state_dict())
+
+
+def _load_into(network: nn.Module, path: Path) -> None:
+    """Load every tensor of `network` from a checkpoint, under whatever prefix it keeps them."""
+    try:
+        if path.suffix == ".safetensors":
+            saved = safetensors.torch.load_file(path)
+        else:
+            saved = torch.load(path, map_location="cpu", weights_only=True)
+        saved = dict(saved.get("state_dict", saved))
+    except Exception as error:
+        reason = cause_of(error) if isinstance(error, OSError) else type(error).__name__
+        raise InputError(f"{path} cannot be read as a checkpoint of plain tensors ({reason})") from error
+    wanted = {k: v for k, v in network.state_dict().items() if not k.endswith("num_batches_tracked")}
+    first = next(iter(wanted))
+    prefix = next((key.removesuffix(first) for key in map(str, saved) if key.endswith(first)), "")
+    for key, tensor in wanted.items():
+        found = saved.get(prefix + key)
+        if not isinstance(found, Tensor) or found.shape != tensor.shape:
+            name = type(network).__name__
+            raise InputError(f"{path} is no {name} checkpoint: it has no {key} of shape {list(tensor.shape)}")
+        tensor.copy_(found)

@@ -1,0 +1,111 @@
+"""SampleCNN (Lee et al., 2017) as CLMR uses it: the plain network, and a fast frozen form of it."""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from genre_engine.keys import keyed_generator
+
+WIDTHS = (128, 128, 128, 256, 256, 256, 256, 256, 256, 512, 512)
+
+# Winograd's F(6, 3) gives six outputs of a three-tap convolution, which are two windows of the max-pool, with
+# eight products where the direct way takes eighteen. It evaluates at these points and at infinity.
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+# A tile of this many values from each clip and point goes through a layer at once, and stays in a core's cache.
+_TILE = 160 * 128
+
+
+class SampleCNN(nn.Module):
+    """[clips, 59049] → [clips, 512], with the parameter names of CLMR's checkpoints."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        blocks = []
+        for index, (before, width) in enumerate(itertools.pairwise((1, *WIDTHS))):
+            convolution = nn.Conv1d(before, width, 3, stride=1 if index else 3, padding=1 if index else 0)
+            pool = [nn.MaxPool1d(3)] if 0 < index < len(WIDTHS) - 1 else []
+            blocks.append(nn.Sequential(convolution, nn.BatchNorm1d(width), nn.ReLU(), *pool))
+        self.sequential = nn.Sequential(*blocks)
+        self.eval()
+
+    def forward(self, audio: Tensor) -> Tensor:
+        features: Tensor = self.sequential(audio.unsqueeze(1))
+        return features.flatten(1)
+
+    def randomize(self) -> None:
+        """Kaiming-normal with zero biases. PyTorch's default biases would swamp a frozen network's signal."""
+        for name, tensor in self.state_dict().items():
+            if name.endswith(".0.weight"):
+                normal = keyed_generator("samplecnn", name).standard_normal(tuple(tensor.shape))
+                tensor.copy_(torch.from_numpy(normal * math.sqrt(2 / tensor[0].numel())))
+            elif name.endswith(".0.bias"):
+                tensor.zero_()
+
+
+def _vandermonde(terms: int) -> Tensor:
+    """[8 points, terms]: takes a polynomial's coefficients to its values."""
+    finite = torch.vander(torch.tensor(_POINTS, dtype=torch.float64), terms, increasing=True)
+    return torch.cat([finite, torch.eye(terms, dtype=torch.float64)[-1:]])
+
+
+class FrozenSampleCNN:
+    """The same function with batch norm folded in, channels last, and pooling before bias and ReLU.
+
+    fp32 goes through Winograd's transform. bf16 has too few bits for that, and convolves directly.
+    """
+
+    def __init__(self, plain: SampleCNN, dtype: torch.dtype, device: torch.device) -> None:
+        def placed(values: Tensor) -> Tensor:
+            return values.detach().to(device, dtype).contiguous()
+
+        blocks = [list(block.children()) for block in plain.sequential]
+        first, *middle, last = (fuse_conv_bn_eval(block[0], block[1]) for block in blocks)  # type: ignore
+        self.winograd = dtype == torch.float32
+        self.to_points, self.from_points = placed(_vandermonde(8).inverse().T), placed(_vandermonde(6).T)
+        self.first = placed(torch.cat([first.weight[:, 0].T, first.bias[None]]))
+        # One position is left for the last layer, so only its middle tap meets anything but padding.
+        self.last = placed(last.weight[:, :, 1]), placed(last.bias)
+        self.layers = []
+        for layer in middle:
+            if self.winograd:
+                kernel = placed(torch.einsum("pk,oik->pio", _vandermonde(3), layer.weight.double()))
+            else:
+                kernel = placed(layer.weight.unsqueeze(2)).contiguous(memory_format=torch.channels_last)
+            self.layers.append((kernel, placed(layer.bias)))
+
+    def __call__(self, audio: Tensor) -> Tensor:
+        # x is [clips, 1 + positions + 4, channels]: its zero rows pad the convolution and fill the last six.
+        # The first layer is a product with three samples and a 1 for the bias. That keeps zero rows zero, so
+        # it is computed tile by tile, as the second layer needs it.
+        x = functional.pad(audio.to(self.first.dtype).reshape(len(audio), -1, 3), (0, 1), value=1)
+        x = functional.pad(x, (0, 0, 1, 4))
+        for index, (kernel, bias) in enumerate(self.layers):
+            positions, tile = x.shape[1] - 5, _TILE // len(bias) * 6
+            pooled = x.new_empty(len(x), positions // 3 + 5, len(bias))
+            for at in range(0, positions, tile):
+                part = x[:, at : at + tile + 2]
+                out = pooled[:, 1 + at // 3 : 1 + (at + part.shape[1] - 2) // 3]
+                self._convolve_and_pool(part, kernel, out, is_audio=index == 0)
+            x = pooled.add_(bias).relu_()
+            x[:, 0] = x[:, -4:] = 0
+        return functional.linear(x[:, 1], *self.last).relu_().float()
+
+    def _convolve_and_pool(self, x: Tensor, kernel: Tensor, out: Tensor, *, is_audio: bool) -> None:
+        """[clips, 6n + 2, channels] into `out`, [clips, 2n, width]."""
+        clips, _, width = out.shape
+        if self.winograd:
+            x = x.unfold(1, 8, 6).permute(3, 0, 1, 2).contiguous()
+        if is_audio:
+            x = (x @ self.first).relu_()
+        if self.winograd:
+            points = (self.to_points @ x.view(8, -1)).view(8, -1, x.shape[-1])
+            outputs = self.from_points @ torch.bmm(points, kernel).view(8, -1)
+            torch.amax(outputs.view(2, 3, clips, -1, width), 1, out=out.unflatten(1, (-1, 2)).movedim(2, 0))
+        else:
+            outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel).permute(0, 2, 3, 1)
+            a, b, c = outputs.reshape(clips, -1, 3, width).unbind(2)
+            torch.maximum(torch.maximum(a, b), c, out=out)

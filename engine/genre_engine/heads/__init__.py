@@ -1,0 +1,1 @@
+"""Classifiers on a frozen encoder's features."""

@@ -1,0 +1,1 @@
+"""The models of a preset, and its expansion into runs. Nothing here imports torch or NumPy."""

@@ -1,0 +1,134 @@
+"""Laying `--set` and `[[variant]]` over a preset, and reading values that were typed."""
+
+import copy
+import json
+import re
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+from genre_engine.errors import InputError
+from genre_engine.spec.base import Table, settings_of
+from genre_engine.spec.run import DEFAULT_KINDS, KINDS
+
+_KEY = re.compile(r"([\w-]+)(?:\[(\d{1,9})\])?")
+_RANGE = re.compile(r"(\S+?)\s*\.\.\s*(\S+)")
+_DECIMAL_COMMA = re.compile(r"-?0,\d+")
+_TEXT_KEYS = ("name", "path", "weights")
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def parse_value(key: str, text: str) -> Any:
+    """TOML, or its shorthand: bare words, `a, b` for a list, and `1..5` for { min, max }."""
+    text = text.strip()
+    if key in _TEXT_KEYS and not text.startswith(('"', "'", "[")):
+        return text
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        pass
+    if key == "name":
+        return text
+    if text.startswith("[") and text.endswith("]") and "[" not in text[1:]:
+        return [parse_value(key, item) for item in text[1:-1].split(",") if item.strip()]
+    # "0,5" may be a decimal comma, so it stays text and is refused.
+    if "," in text and not re.search(r"[\[\]{}]", text) and (key == "seeds" or not _DECIMAL_COMMA.fullmatch(text)):
+        return parse_value(key, f"[{text}]")
+    if ends := _RANGE.fullmatch(text):
+        return {"min": parse_value(key, ends[1]), "max": parse_value(key, ends[2])}
+    return float(text) if re.fullmatch(r"-?\.\d+", text) else text
+
+
+def format_value(key: str, value: Any) -> str:
+    """The text that `parse_value` reads back as `value`."""
+    if isinstance(value, dict) and set(value) == {"min", "max"}:
+        return "..".join(format_value(key, value[end]) for end in ("min", "max"))
+    if isinstance(value, dict) and set(value) == {"value"}:
+        return format_value(key, value["value"])
+    if isinstance(value, list) and key not in _TEXT_KEYS and not any(isinstance(v, list) for v in value):
+        return ", ".join(format_value(key, item) for item in value)
+    if isinstance(value, str) and parse_value(key, value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str).removesuffix(".0")
+
+
+def keys_taken(section: str, table: Table) -> set[str] | None:
+    """The keys that a table's kinds take between them, or None if a kind is unknown."""
+    if "chain" in table:
+        return {"chain"}
+    kinds = as_list(table.get("kind", DEFAULT_KINDS.get(section)))
+    models = KINDS.get(section, {})
+    if not all(isinstance(kind, str) and kind in models for kind in kinds):
+        return None
+    return {"kind"}.union(*(settings_of(models[kind]) for kind in kinds))
+
+
+def with_kind(section: str, table: Table, kind: Any) -> Table:
+    """`table` as another kind, keeping the settings that carry over."""
+    taken = keys_taken(section, {"kind": kind})
+    # Weights belong to one network: "random" must not follow a switch to another.
+    same = set(map(str, as_list(kind))) <= set(map(str, as_list(table.get("kind", DEFAULT_KINDS.get(section)))))
+    kept = {k: v for k, v in table.items() if (taken is None or k in taken) and (same or k != "weights")}
+    return kept | {"kind": kind}
+
+
+def _merge_section(section: str, base: Any, changes: Table) -> Any:
+    tables = as_list(base)
+    if "chain" in changes or not all(isinstance(table, dict) for table in tables):
+        return changes
+    if "kind" in changes:
+        tables = [with_kind(section, table, changes["kind"]) for table in tables]
+    merged = [dict(table) for table in tables]
+    for key, value in changes.items():
+        # A key that no alternative takes goes to them all, to be reported.
+        for table in [t for t in merged if key in (keys_taken(section, t) or ())] or merged:
+            table[key] = value
+    return merged if isinstance(base, list) else merged[0]
+
+
+def merge(base: Table, changes: Table) -> Table:
+    """A table changes the alternatives of its section that take its keys; anything else replaces."""
+    return base | {
+        key: _merge_section(key, base.get(key, {}), value) if isinstance(value, dict) else value
+        for key, value in changes.items()
+    }
+
+
+def assign(base: Table, assignments: Sequence[str]) -> Table:
+    """Apply `KEY=VALUE` texts such as `train.epochs=5` or `augment[1].p=0.2,0.5`."""
+    table = copy.deepcopy(base)
+    parsed = []
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        path = [_KEY.fullmatch(part) for part in key.strip().split(".")]
+        if not equals or not all(path):
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as train.epochs=20")
+        steps = [step for m in path if m for step in ([m[1], int(m[2])] if m[2] else [m[1]])]
+        parsed.append((assignment, steps, parse_value(str(steps[-1]), text)))
+    # Kinds go first, since a change of kind drops settings.
+    for assignment, steps, value in sorted(parsed, key=lambda item: item[1][-1] != "kind"):
+        if len(steps) == 2 and isinstance(steps[1], str):
+            table = merge(table, {str(steps[0]): {steps[1]: value}})
+            continue
+        try:
+            _put(table, steps, value)
+        except (KeyError, IndexError, TypeError):
+            raise InputError(f"--set {assignment}: the preset has no such place; indices start at 0") from None
+    return table
+
+
+def _put(table: Table, steps: list[Any], value: Any) -> None:
+    node: Any = table
+    for step in steps[:-1]:
+        node = as_list(node)[step] if isinstance(step, int) else node[step]
+    if steps[-1] == "kind" and isinstance(node, dict):
+        changed = with_kind(steps[0], node, value)
+        node.clear()
+        node.update(changed)
+    elif isinstance(node, dict) and isinstance(steps[-1], int):
+        raise TypeError
+    else:
+        node[steps[-1]] = value

@@ -1,0 +1,86 @@
+"""A preset as a file: reading it, resolving its paths, and writing it back."""
+
+import copy
+import os
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from genre_engine.errors import InputError, cause_of
+from genre_engine.spec.base import Table, settings_of
+from genre_engine.spec.grid import expand
+from genre_engine.spec.overrides import as_list, assign
+from genre_engine.spec.run import KINDS, RunSpec
+
+LARGEST_BYTES = 1_000_000
+_PATH_KEYS = {"dataset": "path", "encoder": "weights"}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A whole experiment as its TOML holds it. `source` names it in messages."""
+
+    table: Table
+    source: str
+
+    @property
+    def name(self) -> str:
+        return str(self.table.get("name", "unnamed")).strip()
+
+    def runs(self) -> list[RunSpec]:
+        return expand(self.table, self.source)
+
+    def anchored(self, folder: Path) -> "Preset":
+        """The preset with its relative paths starting from `folder`."""
+        table = copy.deepcopy(self.table)
+        for scope in _tables([table, *as_list(table.get("variant"))]):
+            for section, key in _PATH_KEYS.items():
+                described = [settings_of(model).get(key) for model in KINDS[section].values()]
+                names = {name for setting in described if setting for name in setting.names}
+                for part in _tables(scope.get(section)):
+                    if key in part:
+                        part[key] = _absolute(part[key], folder, names)
+        return Preset(table, self.source)
+
+    def with_settings(self, assignments: Sequence[str]) -> "Preset":
+        """The preset after `--set`, whose paths start from the shell's folder."""
+        if not assignments:
+            return self
+        return Preset(assign(self.table, assignments), f"{self.source} with --set").anchored(Path.cwd())
+
+    def toml(self) -> str:
+        return tomli_w.dumps(self.table)
+
+
+def _tables(value: Any) -> list[Table]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def _absolute(value: Any, folder: Path, names: set[str]) -> Any:
+    if isinstance(value, list):
+        return [_absolute(item, folder, names) for item in value]
+    if not isinstance(value, str) or value in names or not value or "\0" in value:
+        return value
+    # Unlike Path.expanduser, this leaves an unknown ~user for the check of paths to report.
+    return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111
+
+
+def read_preset(path: Path, source: str | None = None) -> Preset:
+    source = source or str(path)
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_BYTES + 1)
+        if len(text) > LARGEST_BYTES:
+            raise InputError(f"{source}: a preset may be at most {LARGEST_BYTES:,} bytes")
+        table = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source}: not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(cause_of(error)) from None
+    return Preset({"name": path.stem} | table, source).anchored(path.absolute().parent)

@@ -1,0 +1,69 @@
+"""The settings of one run, and the id that they give it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from genre_engine.keys import digest
+from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, steps_of
+from genre_engine.spec.base import Spec, Table, kinds_of
+from genre_engine.spec.datasets import DatasetSpec
+from genre_engine.spec.encoders import EncoderSpec
+from genre_engine.spec.heads import HeadSpec, Svm
+from genre_engine.spec.protocol import Score, Train
+
+# Raised when decoding or cropping changes its numbers.
+AUDIO_VERSION = 1
+
+KINDS: Mapping[str, Mapping[str, type[Spec]]] = {
+    "dataset": kinds_of(DatasetSpec),
+    "encoder": kinds_of(EncoderSpec),
+    "head": kinds_of(HeadSpec),
+    "augment": kinds_of(EffectSpec),
+}
+PLAIN: Mapping[str, type[Spec]] = {"train": Train, "score": Score}
+SECTIONS = (*KINDS, *PLAIN)
+DEFAULT_KINDS = {"encoder": "efficientnetv2-b0", "head": "linear", "augment": "none"}
+
+
+def part_from(section: str, table: Table) -> Any:
+    """The model for one section of a run's resolved settings."""
+    if "chain" in table:
+        return Chain(chain=tuple(part_from(section, step) for step in table["chain"]))
+    model = PLAIN[section] if section in PLAIN else KINDS[section][table["kind"]]
+    return model.model_validate(table)
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """One cell of a grid, with one seed."""
+
+    dataset: DatasetSpec
+    encoder: EncoderSpec
+    head: HeadSpec
+    augment: AugmentSpec
+    train: Train
+    score: Score
+    seed: int
+
+    @classmethod
+    def from_settings(cls, settings: Table) -> "RunSpec":
+        return cls(**{name: part_from(name, settings[name]) for name in SECTIONS}, seed=settings["seed"])
+
+    def settings(self) -> Table:
+        """The resolved settings in a preset's keys, without those that this run has no use for."""
+        settings: Table = {name: getattr(self, name).table() for name in SECTIONS}
+        unused = set(Train.gradient_settings) if isinstance(self.head, Svm) else set()
+        if self.train.crops == "segments":
+            unused.add("views")
+        settings["train"] = {key: value for key, value in settings["train"].items() if key not in unused}
+        return settings | {"seed": self.seed}
+
+    def id(self, data_digest: str, weights_digest: str) -> str:
+        """A hash of all that decides the result; digests stand in for paths."""
+        settings = self.settings()
+        settings["dataset"] = {"digest": data_digest, "normalize": self.dataset.normalize}
+        settings["encoder"]["weights"] = weights_digest
+        settings["train"] = {k: v for k, v in settings["train"].items() if k != "device" and v != "auto"}
+        parts = (self.encoder, self.head, self.train, self.score, *steps_of(self.augment))
+        return digest([settings, AUDIO_VERSION, [part.version for part in parts]], length=12)

@@ -1,0 +1,1 @@
+"""From clips to features, from features to trained heads, and from heads to scores."""

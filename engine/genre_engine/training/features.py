@@ -1,0 +1,122 @@
+"""The feature cache: a frozen encoder sees each distinct clip once.
+
+A shard holds every clip of one track that one encoder has seen, as rows of (key, features).
+"""
+
+import contextlib
+import io
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from genre_engine.audio.cache import audio_of
+from genre_engine.augment.batch import augment
+from genre_engine.cache import cache_root, mark_used, write_shard
+from genre_engine.compute import Compute, batched
+from genre_engine.datasets.tracks import Track
+from genre_engine.encoders.load import load_encoder, precision_for
+from genre_engine.keys import digest
+from genre_engine.spec.run import AUDIO_VERSION, RunSpec
+from genre_engine.training.clips import Clip
+
+Rows = NDArray[np.float32]
+
+
+@dataclass
+class _Request:
+    track: Track
+    missing: list[Clip]
+    rows: list[Rows] = field(default_factory=list)
+
+
+class Features:
+    """The features of one frozen encoder, from the cache or made now."""
+
+    def __init__(self, spec: RunSpec, weights_id: str, compute: Compute) -> None:
+        self.compute = compute
+        self.precision = precision_for(spec.encoder, spec.train.precision, compute)
+        self.encoder = load_encoder(spec.encoder, weights_id, self.precision, compute)
+        self.batch = self.encoder.batch
+        self.encoded = 0  # clips that the cache lacked
+        self._samples, self._normalize = spec.encoder.clip_samples, spec.dataset.normalize
+        settings = spec.encoder.table() | {"weights": weights_id, "version": spec.encoder.version}
+        key = digest([settings, self._normalize, AUDIO_VERSION, self.precision, compute.device.type])
+        self._folder = cache_root() / "features" / key
+
+    def prepare(self, wanted: Iterable[tuple[Track, Iterable[Clip]]]) -> Iterator[dict[int, Rows]]:
+        """Encode what the cache lacks. Yields each track's features by clip key, in order."""
+        waiting: deque[_Request] = deque()
+
+        def missing() -> Iterator[tuple[_Request, Clip]]:
+            for track, clips in wanted:
+                known = self._read(track)
+                request = _Request(track, [clip for clip in dict.fromkeys(clips) if clip.key not in known])
+                waiting.append(request)
+                yield from ((request, clip) for clip in request.missing)
+
+        def complete() -> Iterator[dict[int, Rows]]:
+            while waiting and len(waiting[0].rows) == len(waiting[0].missing):
+                yield self._add(waiting.popleft())
+
+        for batch, rows in self.compute.map(lambda b: (b, self._encode(b)), batched(missing(), self.batch)):
+            for (request, _), row in zip(batch, rows, strict=True):
+                request.rows.append(row)
+            self.encoded += len(batch)
+            yield from complete()
+        yield from complete()
+
+    def of(self, track: Track, clips: Sequence[Clip]) -> Rows:
+        """[clips, width]."""
+        known, keys = self._read(track), [clip.key for clip in clips]
+        if not known.keys() >= set(keys):
+            (made,) = self.prepare([(track, clips)])
+            known |= made
+        return np.stack([known[key] for key in keys])
+
+    def _shard(self, track: Track) -> Path:
+        return self._folder / f"{track.digest}.shard"
+
+    def _read(self, track: Track) -> dict[int, Rows]:
+        with contextlib.suppress(FileNotFoundError, ValueError, EOFError):
+            shard = np.load(self._shard(track))
+            mark_used(self._shard(track))
+            return dict(zip(shard["key"].tolist(), shard["features"], strict=True))
+        return {}
+
+    def _add(self, request: _Request) -> dict[int, Rows]:
+        known = self._read(request.track)
+        if request.rows:
+            known.update(zip((clip.key for clip in request.missing), request.rows, strict=True))
+            shard = np.empty(len(known), [("key", "<u8"), ("features", "<f4", request.rows[0].shape)])
+            shard["key"], shard["features"] = np.fromiter(known, np.uint64), list(known.values())
+            content = io.BytesIO()
+            np.save(content, shard)
+            write_shard(self._shard(request.track), content.getvalue())
+        return known
+
+    def _encode(self, batch: Sequence[tuple[_Request, Clip]]) -> Rows:
+        while True:
+            size = self.batch
+            try:
+                return np.concatenate([self._forward(part, size) for part in batched(batch, size)])
+            except torch.OutOfMemoryError:
+                if size == 1:
+                    raise
+                self.batch = min(self.batch, size // 2)
+            torch.cuda.empty_cache()
+
+    @torch.inference_mode()
+    def _forward(self, batch: Sequence[tuple[_Request, Clip]], size: int) -> Rows:
+        """Batches are padded to one size, and a CPU augments clip by clip: no clip's bits depend on another."""
+        audio = torch.zeros(size, self._samples, device=self.compute.device)
+        tracks = {track: audio_of(track) for track in {request.track for request, _ in batch}}
+        crops = [tracks[r.track].clip(clip.start, self._samples, self._normalize) for r, clip in batch]
+        for rows in batched(range(len(batch)), 1 if self.compute.on_cpu else size):
+            cropped = torch.from_numpy(np.stack([crops[row] for row in rows])).to(audio.device)
+            audio[rows[0] : rows[-1] + 1] = augment(cropped, [batch[row][1].steps for row in rows])
+        return self.encoder.encode(audio)[: len(batch)].cpu().numpy()

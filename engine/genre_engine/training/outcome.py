@@ -1,0 +1,51 @@
+"""A trained head, and what it says about the validation and test tracks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from genre_engine.errors import InputError
+from genre_engine.training.scoring import confusion_matrix, scores_of
+from genre_engine.training.table import Parts
+
+Probabilities = NDArray[np.float64]
+SCORED = ("valid", "test")
+
+
+class NotFinite(InputError):
+    """NaN or infinity where a score would come from."""
+
+
+def log_softmax(logits: Probabilities) -> Probabilities:
+    shifted = logits - logits.max(1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(1, keepdims=True)))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    weights: Mapping[str, Tensor]
+    probabilities: Mapping[str, Probabilities]  # [tracks, genres] for each scored split
+    scores: list[dict[str, Any]]
+    epoch: int | None  # the one whose weights these are
+
+    @classmethod
+    def of(
+        cls, weights: Mapping[str, Tensor], logits: Mapping[str, Probabilities], parts: Parts, epoch: int | None
+    ) -> "Outcome":
+        """A track's probabilities are the mean of its clips'."""
+        by_track, scores = {}, []
+        for split in SCORED:
+            if not np.isfinite(logits[split]).all():
+                raise NotFinite(f"the head's outputs for the {split} tracks are not finite")
+            part, by_clip = parts[split], np.exp(log_softmax(logits[split]))
+            by_track[split] = part.by_track(by_clip)
+            units = {"track": (part.track_labels, by_track[split]), "segment": (part.labels, by_clip)}
+            for unit, (labels, probabilities) in units.items():
+                matrix = confusion_matrix(labels, probabilities.argmax(1), by_clip.shape[1])
+                place = {"split": split, "unit": unit, "condition": "clean"}
+                scores.append(place | scores_of(matrix, intervals=unit == "track"))
+        return cls({name: t.cpu().contiguous().clone() for name, t in weights.items()}, by_track, scores, epoch)

@@ -1,0 +1,118 @@
+"""The features that a group of runs needs, each clip once, and where each run finds its own."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from genre_engine.audio.cache import audio_of
+from genre_engine.cache import cache_root
+from genre_engine.datasets.tracks import SPLITS, Dataset, Track
+from genre_engine.spec.run import RunSpec
+from genre_engine.training.clips import Clip, clips_of
+from genre_engine.training.features import Features
+
+Indices = NDArray[np.int64]
+# Feature values taken from the table at once, outside a training step.
+_BLOCK = 1 << 18
+
+
+@dataclass(frozen=True)
+class Part:
+    """The clips of one split, track by track."""
+
+    rows: Indices  # of the table
+    counts: Indices  # clips of each track
+    track_labels: Indices
+
+    @cached_property
+    def labels(self) -> Indices:
+        return np.repeat(self.track_labels, self.counts)
+
+    def by_track(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """[clips, n] → the mean over each track's clips."""
+        return np.add.reduceat(values, np.cumsum(self.counts) - self.counts) / self.counts[:, None]
+
+
+Parts = Mapping[str, Part]
+
+
+@dataclass(frozen=True)
+class FeatureTable:
+    values: Tensor  # [rows, width], on the device if there is room
+    device: torch.device
+    genres: int
+
+    def take(self, rows: Indices) -> Tensor:
+        """[*rows.shape, width], on the device."""
+        taken = self.values.index_select(0, torch.from_numpy(rows.ravel()).to(self.values.device))
+        return taken.to(self.device).view(*rows.shape, -1)
+
+    def blocks(self, rows: Indices) -> Iterator[Tensor]:
+        size = max(16, _BLOCK // self.values.shape[1])
+        return (self.take(rows[at : at + size]) for at in range(0, len(rows), size))
+
+    def scaler(self, rows: Indices, *, standardize: bool) -> dict[str, Tensor]:
+        """The "mean" to subtract and the "scale" to multiply by, from the training rows."""
+        if not standardize:
+            mean = torch.zeros(self.values.shape[1], device=self.device)
+            return {"mean": mean, "scale": mean + 1}
+        mean = torch.stack([block.double().sum(0) for block in self.blocks(rows)]).sum(0) / len(rows)
+        squares = torch.stack([(block - mean).square().sum(0) for block in self.blocks(rows)]).sum(0)
+        deviation = (squares / len(rows)).sqrt()
+        # A unit that is dead, or nearly so, in training would explode on the first clip that wakes it.
+        floor = (1e-3 * deviation.mean()).clamp_min(1e-12)
+        return {"mean": mean.float(), "scale": torch.where(deviation > floor, 1 / deviation, 0).float()}
+
+
+def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], list[list[int]]]:
+    """The clips that any of the runs needs of a track, and each run's positions among them."""
+    length = len(audio_of(track))
+    positions: dict[Clip, int] = {}
+    by_recipe: dict[object, list[int]] = {}
+    each = []
+    for spec in specs:
+        is_train = track.split == "train"
+        recipe = (spec.augment, spec.seed, spec.train.crops, spec.train.views) if is_train else spec.score.chunks
+        if recipe not in by_recipe:
+            by_recipe[recipe] = [positions.setdefault(c, len(positions)) for c in clips_of(spec, track, length)]
+        each.append(by_recipe[recipe])
+    return list(positions), each
+
+
+def gather(
+    dataset: Dataset, specs: Sequence[RunSpec], features: Features, tick: Callable[[], None] = lambda: None
+) -> tuple[FeatureTable, list[Parts]]:
+    """The table, and each run's parts of it. `tick` is called for each track, and may raise to give up.
+
+    The table is a mapped file without a name, so the kernel can page it out and nothing is left behind.
+    """
+    label_of = {genre: label for label, genre in enumerate(dataset.genres)}
+    parts: list[dict[str, Part]] = [{} for _ in specs]
+    written = 0
+    cache_root().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=cache_root()) as file:
+        for split in SPLITS:
+            tracks = dataset.part(split)
+            rows: list[list[Indices]] = [[] for _ in specs]
+            for track in tracks:
+                tick()
+                clips, each = distinct_clips(specs, track)
+                file.write(features.of(track, clips).tobytes())
+                for run_rows, positions in zip(rows, each, strict=True):
+                    run_rows.append(np.add(positions, written))
+                written += len(clips)
+            labels = np.array([label_of[track.genre] for track in tracks])
+            for run_parts, run_rows in zip(parts, rows, strict=True):
+                run_parts[split] = Part(np.concatenate(run_rows), np.array([len(r) for r in run_rows]), labels)
+        file.flush()
+        values = torch.from_numpy(np.memmap(file, np.float32, "c").reshape(written, -1))
+    device = features.compute.device
+    if device.type == "cuda" and values.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
+        values = values.to(device)
+    return FeatureTable(values, device, len(label_of)), list(parts)
