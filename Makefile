@@ -9,6 +9,7 @@ install: $(READY)
 $(READY): pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+	$(BIN)/python -m compileall -q genretui engine
 	touch $@
 
 demo: $(READY)

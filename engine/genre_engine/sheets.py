@@ -12,8 +12,7 @@ def to_csv(rows: Iterable[Sequence[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     out = io.StringIO()
     csv.writer(out).writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-        for row in rows
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
     )
     return out.getvalue()
 

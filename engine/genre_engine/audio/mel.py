@@ -15,7 +15,13 @@ class MelDecibels(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.power = MelSpectrogram(
-            SAMPLE_RATE, 2048, hop_length=512, n_mels=128, pad_mode="constant", norm="slaney", mel_scale="slaney"
+            SAMPLE_RATE,
+            2048,
+            hop_length=512,
+            n_mels=128,
+            pad_mode="constant",
+            norm="slaney",
+            mel_scale="slaney",
         )
 
     def forward(self, audio: Tensor) -> Tensor:

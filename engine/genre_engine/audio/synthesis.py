@@ -70,8 +70,7 @@ def _pluck(note: int, fade: float, brightness: float) -> Wave:
     t, hz = _clock(min(4 * fade, 1.6)), 440 * 2 ** ((note - 69) / 12)
     partials = [k for k in range(1, 7) if k * hz < 0.4 * SAMPLE_RATE]
     wave = sum(
-        np.sin(2 * np.pi * k * hz * t) * brightness ** (k - 1) * np.exp(-t * (k - 1) / (4 * fade))
-        for k in partials
+        np.sin(2 * np.pi * k * hz * t) * brightness ** (k - 1) * np.exp(-t * (k - 1) / (4 * fade)) for k in partials
     )
     return np.asarray(wave * _envelope(t, fade))
 

@@ -9,9 +9,7 @@ from genre_engine.errors import InputError
 from genre_engine.keys import keyed_uniform
 
 
-def complete_split(
-    tracks: Sequence[Track], fractions: Sequence[float], seed: int
-) -> tuple[list[Track], list[str]]:
+def complete_split(tracks: Sequence[Track], fractions: Sequence[float], seed: int) -> tuple[list[Track], list[str]]:
     """Keep the parts that the data gives and cut the others from training. Also returns notices."""
     tracks, notices = _without_leaks([replace(track, split=track.split or "train") for track in tracks])
     given = [track for track in tracks if track.split != "train"]

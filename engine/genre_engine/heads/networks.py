@@ -63,7 +63,10 @@ class Network:
 
     def initial(self, seed: int) -> tuple[Tensor, Tensor]:
         """Parameters and statistics, distributed as `torch.nn` starts them."""
-        parameters, statistics = torch.zeros(sum(self.parameters.sizes)), torch.zeros(sum(self.statistics.sizes))
+        parameters, statistics = (
+            torch.zeros(sum(self.parameters.sizes)),
+            torch.zeros(sum(self.statistics.sizes)),
+        )
         for name, view in self.named(parameters, statistics).items():
             layer = name.partition(".")[0]
             if layer in self.linears:

@@ -35,7 +35,7 @@ class Svm(Spec):
 
     kind: Literal["svm"] = "svm"
     c: float = setting(1.0, "The penalty C on training errors.", 1e-4, 1e6)
-    gamma: float = setting(1.0, 'The kernel\'s gamma, as a multiple of scikit-learn\'s "scale".', 1e-4, 1e4)
+    gamma: float = setting(1.0, "The kernel's gamma, as a multiple of scikit-learn's \"scale\".", 1e-4, 1e4)
 
 
 NetworkSpec = Linear | Mlp | Residual

@@ -114,7 +114,10 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
     train_logits = torch.cat(seen, 1).double().cpu().numpy()
     valid_logits = _logits(stack, network.named(tensors["parameters"], tensors["statistics"]), table, "valid")
     return [
-        ({name: tensor[i] for name, tensor in tensors.items()}, _point(one, train_logits[i], order, valid_logits[i]))
+        (
+            {name: tensor[i] for name, tensor in tensors.items()},
+            _point(one, train_logits[i], order, valid_logits[i]),
+        )
         for i, one in enumerate(stack)
     ]
 

@@ -34,7 +34,11 @@ class Outcome:
 
     @classmethod
     def of(
-        cls, weights: Mapping[str, Tensor], logits: Mapping[str, Probabilities], parts: Parts, epoch: int | None
+        cls,
+        weights: Mapping[str, Tensor],
+        logits: Mapping[str, Probabilities],
+        parts: Parts,
+        epoch: int | None,
     ) -> "Outcome":
         """A track's probabilities are the mean of its clips'."""
         by_track, scores = {}, []

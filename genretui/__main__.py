@@ -1,0 +1,5 @@
+"""`python -m genretui`."""
+
+from genretui.cli import main
+
+main()

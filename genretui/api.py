@@ -1,0 +1,130 @@
+"""What can be done. The CLI and the TUI call this, and so can a script:
+
+    from genretui import api
+
+    for run in api.run(api.load_preset("demo", ["head.kind=svm"])):
+        print(run.id, run.test["accuracy"])
+
+Bad input raises `InputError`. Names load on first use, so that listing runs never waits for the spec models.
+"""
+
+import importlib
+import time
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from genre_engine.errors import InputError
+from genretui.jobs.catalog import Catalog
+from genretui.jobs.control import Removal, plan_removal, remove, stop, tag
+from genretui.store.layout import Store
+from genretui.store.runs import RunFolder
+from genretui.store.summary import ACTIVE, Run
+
+if TYPE_CHECKING:
+    from genre_engine.spec.preset import Preset
+    from genretui.audition.session import Audition
+    from genretui.builtin import builtin_presets
+    from genretui.doctor import examine
+    from genretui.jobs.planner import Plan, plan
+    from genretui.jobs.speeds import estimate_seconds
+    from genretui.jobs.submit import resume, submit
+
+__all__ = [
+    "Audition",
+    "Catalog",
+    "InputError",
+    "Plan",
+    "Preset",
+    "Removal",
+    "Run",
+    "RunFolder",
+    "Store",
+    "builtin_presets",
+    "describe",
+    "estimate_seconds",
+    "examine",
+    "follow",
+    "load_preset",
+    "plan",
+    "plan_removal",
+    "remove",
+    "resume",
+    "run",
+    "stop",
+    "submit",
+    "tag",
+]
+_HOMES = {
+    "Audition": "genretui.audition.session",
+    "Plan": "genretui.jobs.planner",
+    "Preset": "genre_engine.spec.preset",
+    "builtin_presets": "genretui.builtin",
+    "estimate_seconds": "genretui.jobs.speeds",
+    "examine": "genretui.doctor",
+    "plan": "genretui.jobs.planner",
+    "resume": "genretui.jobs.submit",
+    "submit": "genretui.jobs.submit",
+}
+_POLL_SECONDS = 0.2
+_WORKER_EXIT_SECONDS = 5
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(name)
+        return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def load_preset(name: str | Path, settings: Sequence[str] = ()) -> "Preset":
+    """A preset file or a built-in preset, after `KEY=VALUE` settings."""
+    from genretui.builtin import find_preset
+
+    return find_preset(name).with_settings(settings)
+
+
+def follow(catalog: Catalog, run_ids: Collection[str]) -> Iterator[list[Run]]:
+    """The runs, several times a second, until none is queued or running and their workers have ended."""
+    while True:
+        catalog.refresh()
+        runs = catalog.runs_of(run_ids)
+        yield runs
+        if not any(run.status in ACTIVE for run in runs):
+            break
+        time.sleep(_POLL_SECONDS)
+    deadline = time.monotonic() + _WORKER_EXIT_SECONDS
+    while time.monotonic() < deadline and any(job.alive and job.runs.issubset(run_ids) for job in catalog.jobs):
+        time.sleep(0.02)
+        catalog.refresh()
+
+
+def run(
+    preset: "Preset", store: Store | None = None, *, gpus: int = 1, threads: int = 0, fresh: bool = False
+) -> list[Run]:
+    """Queue a preset's missing runs, wait, and return all of its runs."""
+    from genretui.jobs.planner import plan
+    from genretui.jobs.submit import submit
+
+    store, planned = store or Store.open(), plan(preset)
+    submit(store, planned, gpus=gpus, threads=threads, fresh=fresh)
+    catalog = Catalog(store)
+    for _ in follow(catalog, planned.ids):
+        pass
+    return catalog.runs_of(planned.ids)
+
+
+def describe(store: Store, run: Run) -> dict[str, Any]:
+    """A run as `--json` prints it."""
+    scores = {"valid": run.valid, "test": run.test} if run.status == "finished" else {}
+    return {
+        "id": run.id,
+        "experiments": list(run.experiments),
+        "status": run.status,
+        "detail": run.detail,
+        "path": f"{store.root}/{run.id}",
+        "spec": run.spec,
+        "tags": list(run.tags),
+        "note": run.note,
+        **scores,
+    }

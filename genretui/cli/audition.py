@@ -1,0 +1,2 @@
+def audition() -> None:
+    pass

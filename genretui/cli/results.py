@@ -1,0 +1,181 @@
+"""`ls`, `show` and `logs`, and the table that a run ends with."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from genretui import api
+from genretui.analysis.cells import best_cells, selection_score
+from genretui.analysis.differences import Differences, label_of
+from genretui.analysis.query import matching
+from genretui.cli.console import (
+    JsonOption,
+    OptionalTargets,
+    StoreOption,
+    heading,
+    print_json,
+    print_table,
+    say,
+)
+from genretui.jobs.logs import log_files
+from genretui.store.experiments import Experiment
+from genretui.store.index import SECTIONS
+from genretui.store.lines import Tail
+from genretui.store.runs import scores_in
+from genretui.store.summary import ACTIVE, by_experiment
+from genretui.text import counted, interval, percent, printable, printable_lines, with_interval
+
+_NUMBERS = {"valid", "test", "95%", "test F1", "seed"}
+_Target = Annotated[str, typer.Argument(metavar="TARGET", help="An experiment's name or a run's id prefix.")]
+
+
+def _print_runs(runs: Sequence[api.Run], *, title: str = "") -> Differences:
+    differences = Differences(runs)
+    print(heading(printable(" · ".join(filter(None, [title, *differences.shared.values()])))))
+    score = selection_score(runs)
+    show_status = bool(title) or any(run.status != "finished" for run in runs)
+    rows = []
+    for run in runs:
+        valid, test = run.valid or {}, run.test or {}
+        scores = (
+            percent(valid.get(score)),
+            percent(test.get("accuracy")),
+            interval(test.get("accuracy_interval")),
+        )
+        settings = (*differences.row(run), " ".join(run.tags))
+        rows.append([run.id, run.status * show_status, *scores, percent(test.get("macro_f1")), *settings])
+    valid_title = "valid" if score == "accuracy" else "valid F1"
+    header = ["run", "status", valid_title, "test", "95%", "test F1", *differences.columns, "tags"]
+    print_table(header, rows, {valid_title, *_NUMBERS})
+    return differences
+
+
+def _details(runs: Sequence[api.Run]) -> list[str]:
+    counts = Counter((run.status, run.detail) for run in runs if run.detail)
+    return [f"{counted(count, 'run')} {status}: {detail}" for (status, detail), count in counts.items()]
+
+
+def _notices(store: api.Store, runs: Sequence[api.Run]) -> list[str]:
+    notices = []
+    for run in {run.parts[0]: run for run in runs if run.status == "finished"}.values():
+        with contextlib.suppress(api.InputError):
+            notices += api.RunFolder(store, run.id).read()["data"]["notices"]
+    return list(dict.fromkeys(notices))
+
+
+def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -> None:
+    """Best on validation first."""
+    if as_json:
+        print_json([api.describe(store, run) for run in runs])
+    elif runs:
+        score = selection_score(runs)
+        differences = _print_runs(sorted(runs, key=lambda run: -run.valid[score] if run.valid else 1))
+        for cell in best_cells(runs) if len({tuple(run.parts) for run in runs}) > 1 else ():
+            first, *others = cell.finished
+            test = with_interval(first.test, "accuracy")
+            if others:
+                test = f"{percent(cell.mean('test'))}, the mean of {len(cell.finished)} seeds"
+            name = " · ".join(filter(None, differences.cell(first)))
+            print(printable(f"Best on validation: {name}. Its test accuracy is {test}."))
+    for line in (*_notices(store, runs), *_details(runs)):
+        say(line)
+    if failed := [run for run in runs if run.status == "failed"]:
+        say(f"For a traceback: genretui logs {failed[0].id}")
+
+
+def ls(
+    targets: OptionalTargets = None,
+    query: Annotated[str, typer.Option("--filter", metavar="QUERY", help="Such as 'head=mlp p>0.2'.")] = "",
+    as_json: JsonOption = False,
+    runs: StoreOption = None,
+) -> None:
+    """List the runs, by experiment."""
+    catalog = api.Catalog(api.Store.open(runs))
+    listed = matching(catalog.runs_of(catalog.select(targets) if targets else catalog.runs), query)
+    if as_json:
+        print_json([api.describe(catalog.store, run) for run in listed])
+    else:
+        groups = by_experiment(listed, catalog.experiments)
+        named = {name: group for name, group in groups.items() if name in (targets or ())}
+        for index, (name, group) in enumerate((named if len(named) == len(targets or groups) else groups).items()):
+            print(end="\n" if index else "")
+            _print_runs(group, title=name)
+            for line in _details(group):
+                print(printable(line))
+        if not listed:
+            say("No run matches." if catalog.runs else f"No runs in {catalog.store.root}. Try: genretui run demo")
+    for damage in catalog.damaged.values():
+        say(f"warning: {damage}")
+
+
+def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None) -> None:
+    """Show a run's settings and scores, or an experiment's results."""
+    catalog = api.Catalog(api.Store.open(runs))
+    found = catalog.find(target)
+    if isinstance(found, Experiment):
+        print_results(catalog.store, catalog.runs_of(found.runs), as_json=as_json)
+        return
+    if found not in catalog.runs:
+        raise api.InputError(catalog.damaged[found])
+    run, folder = catalog.runs[found], api.RunFolder(catalog.store, found)
+    record = folder.read()
+    if as_json:
+        print_json(record | api.describe(catalog.store, run))
+        return
+    facts = {
+        "run": run.id,
+        "status": ": ".join(filter(None, (run.status, run.detail))),
+        "experiments": ", ".join(run.experiments),
+        "tags": " ".join(run.tags),
+        "note": run.note,
+        **{section: label_of(run.section(section)) for section in SECTIONS},
+        "seed": str(run.seed),
+        "device": f"{record['device']}, encoder in {record['precision']}" if record["device"] else "",
+        "kept epoch": str(record["epoch"] or ""),
+        "folder": str(folder.path),
+        "notices": " ".join(record["data"]["notices"]),
+    }
+    for split, scores in (("valid", run.valid), ("test", run.test)):
+        if scores:
+            both = f"accuracy {with_interval(scores, 'accuracy')}, macro F1 {with_interval(scores, 'macro_f1')}"
+            facts[split] = f"{both}; 95% intervals over {counted(scores['count'], 'track')}"
+    print_table(["", ""], [fact for fact in facts.items() if fact[1]])
+    if run.test:
+        _print_genres(record["data"]["genres"], scores_in(record, "test"))
+
+
+def _print_genres(genres: Sequence[str], scores: Mapping[str, Any]) -> None:
+    print()
+    predicted = [f"→{number}" for number in range(1, len(genres) + 1)]
+    header = ["test", "precision", "recall", "F1", *predicted]
+    rows = []
+    for index, genre in enumerate(genres):
+        shares = (percent(scores[name][index]) for name in ("precision", "recall", "f1"))
+        rows.append([f"{index + 1:2} {genre}", *shares, *(str(n or "·") for n in scores["confusion"][index])])
+    print_table(header, rows, header[1:])
+    print("A row's tracks are counted under the number of the genre that was predicted.")
+
+
+def logs(
+    target: _Target,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until it ends.")] = False,
+    runs: StoreOption = None,
+) -> None:
+    """Print a run's log, or the logs of an experiment's workers."""
+    catalog = api.Catalog(api.Store.open(runs))
+    found, run_ids = catalog.find(target), catalog.select([target])
+    tails = [Tail(path) for path in log_files(catalog, found)]
+    while True:
+        is_over = not follow or not any(run.status in ACTIVE for run in catalog.runs_of(run_ids))
+        for line in (line for tail in tails for line in tail.lines()):
+            print(printable_lines(line), flush=follow)
+        if is_over:
+            break
+        time.sleep(0.2)
+        catalog.refresh()
+    for line in _details(catalog.runs_of(run_ids)):
+        say(line)

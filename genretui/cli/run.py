@@ -1,0 +1,167 @@
+"""`run`, `resume` and `watch`: queueing runs and following them."""
+
+import contextlib
+import shlex
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from genretui import api
+from genretui.analysis.differences import Differences
+from genretui.cli import progress
+from genretui.cli.console import JsonOption, OptionalTargets, StoreOption, print_json, print_table, say
+from genretui.cli.results import print_results
+from genretui.jobs.catalog import command_for
+from genretui.store.summary import ACTIVE
+from genretui.text import counted, duration
+
+if TYPE_CHECKING:
+    from genretui.jobs.planner import Plan
+
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
+]
+_Detach = Annotated[bool, typer.Option("--detach", help="Return at once; the runs go on.")]
+_Gpus = Annotated[str | None, typer.Option(metavar="N|all", help="Cards to use, if there are that many; else one.")]
+_Threads = Annotated[int | None, typer.Option(min=1, max=1024, metavar="N", help="CPU threads for each worker.")]
+
+
+def _cards(text: str) -> int:
+    if text != "all" and not (text.isdecimal() and len(text) < 5 and int(text) > 0):
+        raise api.InputError(f'--gpus is "{text}" but must be a number above 0, or all')
+    return 0 if text == "all" else int(text)
+
+
+def _command(verb: str, store: api.Store, targets: Sequence[str]) -> str:
+    """As it can be typed from any folder."""
+    return command_for(f"{verb} --runs {shlex.quote(str(store.root))}", *targets)
+
+
+def run(
+    preset: Annotated[str, typer.Argument(help="A TOML file, or a name from `genretui presets`.")],
+    settings: SetOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it and list its runs; train nothing.")] = False,
+    detach: _Detach = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Train finished runs again.")] = False,
+    gpus: _Gpus = None,
+    threads: _Threads = None,
+    as_json: JsonOption = False,
+    runs: StoreOption = None,
+) -> None:
+    """Run a preset and follow it. Finished runs are reused."""
+    store, cards = api.Store.open(runs), _cards(gpus or "1")
+    plan = api.plan(api.load_preset(preset, settings or ()))
+    catalog = api.Catalog(store)
+    finished = set() if fresh else {run.id for run in catalog.runs_of(plan.ids) if run.status == "finished"}
+    estimate = api.estimate_seconds([run for run in plan.runs if run.id not in finished])
+    say(
+        f"{plan.preset.name}: {counted(plan.cells, 'cell')}, {counted(len(plan.runs), 'run')}"
+        + (f", {len(finished):,} already done" if finished else "")
+        + (f"; about {duration(estimate)} with an empty cache" if estimate else "")
+    )
+    if dry_run:
+        _print_plan(plan, finished, as_json)
+        return
+
+    def submit() -> list[str]:
+        api.submit(store, plan, gpus=cards, threads=threads or 0, fresh=fresh)
+        return plan.ids
+
+    _start(catalog, [plan.preset.name], submit, plan.ids, detach=detach, as_json=as_json)
+
+
+def resume(
+    targets: OptionalTargets = None,
+    detach: _Detach = False,
+    gpus: _Gpus = None,
+    threads: _Threads = None,
+    as_json: JsonOption = False,
+    runs: StoreOption = None,
+) -> None:
+    """Go on with stopped, lost and failed runs. With no target, with every lost run."""
+    catalog, cards = api.Catalog(api.Store.open(runs)), _cards(gpus) if gpus else None
+    lost = (run for run in catalog.runs.values() if run.status == "lost")
+    names = targets or list(dict.fromkeys((*run.experiments, run.id)[0] for run in lost))
+    if not names:
+        raise api.InputError("no run is lost; name the experiment or run to resume, as `genretui ls` shows it")
+    _start(
+        catalog,
+        names,
+        lambda: api.resume(catalog.store, targets or (), gpus=cards, threads=threads),
+        None,
+        detach=detach,
+        as_json=as_json,
+    )
+
+
+def watch(targets: OptionalTargets = None, as_json: JsonOption = False, runs: StoreOption = None) -> None:
+    """Follow runs again; with no target, the whole queue. Ctrl-C leaves them running."""
+    catalog = api.Catalog(api.Store.open(runs))
+    queued = dict.fromkeys(job.experiment for job in catalog.jobs)
+    run_ids = catalog.select(targets or [n for n in queued if n in catalog.experiments or n in catalog.runs])
+    if not run_ids:
+        say(f"Nothing is queued or running in {catalog.store.root}.")
+    try:
+        _follow(catalog, run_ids)
+    except KeyboardInterrupt:
+        say("The runs go on.")
+        raise typer.Exit(130) from None
+    _report(catalog, run_ids, as_json)
+
+
+def _start(
+    catalog: api.Catalog,
+    targets: Sequence[str],
+    queue: Callable[[], list[str]],
+    only: Sequence[str] | None,
+    *,
+    detach: bool,
+    as_json: bool,
+) -> None:
+    try:
+        run_ids = queue()
+        catalog.refresh()
+        if not detach:
+            _follow(catalog, run_ids)
+    except KeyboardInterrupt:
+        say("Stopping…")
+        with contextlib.suppress(api.InputError):  # it came before the experiment was stored
+            stopped = api.stop(catalog.store, targets, only and set(only))
+            say(f"Stopped {counted(len(stopped), 'run')}. To go on: {_command('resume', catalog.store, targets)}")
+        raise typer.Exit(130) from None
+    if not detach:
+        _report(catalog, run_ids, as_json)
+        return
+    say(f"To follow it: {_command('watch', catalog.store, targets)}")
+    if as_json:
+        print_json([api.describe(catalog.store, run) for run in catalog.runs_of(run_ids)])
+
+
+def _follow(catalog: api.Catalog, run_ids: Sequence[str]) -> None:
+    if any(run.status in ACTIVE for run in catalog.runs_of(run_ids)):
+        progress.follow(catalog, dict.fromkeys(run_ids))
+
+
+def _report(catalog: api.Catalog, run_ids: Sequence[str], as_json: bool) -> None:
+    runs = catalog.runs_of(run_ids)
+    print_results(catalog.store, runs, as_json=as_json)
+    if missing := len(run_ids) - len(runs):
+        say(f"{counted(missing, 'run')} removed or damaged; run the preset again to make them anew.")
+    if missing or any(run.status != "finished" for run in runs):
+        raise typer.Exit(1)
+
+
+def _print_plan(plan: "Plan", finished: set[str], as_json: bool) -> None:
+    for dataset in plan.datasets:
+        sizes = " / ".join(f"{len(dataset.part(split)):,} {split}" for split in ("train", "valid", "test"))
+        say(f"{'Synthetic data' if dataset.synthetic else 'Data'}: {len(dataset.genres)} genres, {sizes} tracks")
+        for notice in dataset.notices:
+            say(notice)
+    if as_json:
+        print_json([{"id": run.id, "spec": run.spec.settings()} for run in plan.runs])
+        return
+    runs = [api.Run.planned(run.id, run.spec.settings()) for run in plan.runs]
+    differences = Differences(runs)
+    rows = ([run.id, "finished" if run.id in finished else "to do", *differences.row(run)] for run in runs)
+    print_table(["run", "status", *differences.columns], rows, numbers={"seed"})

@@ -1,0 +1,129 @@
+"""A run in a worker's hands: everything that the worker writes into its folder."""
+
+import importlib.metadata
+import platform
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import safetensors.torch
+
+from genre_engine.datasets.tracks import Dataset
+from genre_engine.errors import cause_of
+from genre_engine.files import write_atomic
+from genre_engine.training.features import Features
+from genre_engine.training.learner import Epoch
+from genre_engine.training.outcome import SCORED, Outcome
+from genretui.jobs.monitor import Monitor
+from genretui.jobs.planner import PlannedRun
+from genretui.jobs.queue import Job
+from genretui.store.lines import Tail, append_event
+from genretui.store.locks import Lock, try_lock
+from genretui.store.runs import SETTLED, DamagedRun, Prediction, RunFolder
+from genretui.text import percent
+
+_LIBRARIES = ("genretui", "torch", "numpy", "av", "soxr", "librosa", "timm", "scikit-learn")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+
+
+class Claim:
+    def __init__(self, job: Job, run: PlannedRun, folder: RunFolder, lock: Lock) -> None:
+        self.run, self.folder, self._job, self._lock = run, folder, job, lock
+        try:
+            self.record = folder.read()
+        except DamagedRun:
+            self.record = run.record()
+        self._logged_epoch = 0
+
+    @property
+    def is_open(self) -> bool:
+        return self._lock.fd >= 0
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def start(self, features: Features, weights_file: str | None, dataset: Dataset, unreadable: dict[str, str]) -> None:
+        for draft in self.folder.path.glob(".*.tmp"):
+            if "notes.json" not in draft.name:
+                draft.unlink(missing_ok=True)
+        self._logged_epoch = max((e["epoch"] for e in Tail(self.folder.events).events("epoch")), default=0)
+        device = features.compute.name
+        record = self.run.record()
+        record["data"] |= {"genres": dataset.genres, "notices": dataset.notices, "unreadable": unreadable}
+        record["encoder_weights"]["file"] = weights_file
+        self.record = record | {
+            "status": "running",
+            "created": self.record["created"],
+            "started": time.time(),
+            "job": self._job.id,
+            "device": device,
+            "precision": features.precision,
+            "versions": _versions(),
+        }
+        self.folder.write(self.record, durable=False)
+        append_event(self.folder.events, "started", job=self._job.id, device=device)
+        self.folder.say("\n".join([f"started on {device}, encoder in {features.precision}", *dataset.notices]))
+
+    def log_epoch(self, epoch: Epoch) -> None:
+        """Epochs after the last checkpoint are trained again on resuming, but logged once."""
+        if epoch["epoch"] > self._logged_epoch:
+            append_event(self.folder.events, "epoch", **epoch)
+            self.folder.say(
+                f"epoch {epoch['epoch']}: loss {epoch['train_loss']:.4f}, validation loss "
+                f"{epoch['valid_loss']:.4f}, validation accuracy {percent(epoch['valid_accuracy'])}"
+            )
+
+    def finish(self, outcome: Outcome, dataset: Dataset) -> None:
+        write_atomic(self.folder.weights, safetensors.torch.save(dict(outcome.weights)))
+        self.folder.write_predictions(
+            dataset.genres,
+            (
+                Prediction(track.name, split, track.genre, dataset.genres[row.argmax()], row.tolist())
+                for split in SCORED
+                for track, row in zip(dataset.part(split), outcome.probabilities[split], strict=True)
+            ),
+        )
+        self.folder.say(f"finished, keeping epoch {outcome.epoch}" if outcome.epoch else "finished")
+        self._settle("finished", scores=outcome.scores, epoch=outcome.epoch)
+
+    def fail(self, error: BaseException) -> None:
+        self.folder.say(f"failed:\n{''.join(traceback.format_exception(error)).rstrip()}")
+        self._settle("failed", cause=cause_of(error))
+
+    def _settle(self, status: str, **results: object) -> None:
+        """The record goes last: until it says so, the run has no result."""
+        append_event(self.folder.events, status)
+        self.record |= {"status": status, "ended": time.time(), "job": self._job.id, **results}
+        self.folder.write(self.record)
+        if status == "finished":
+            self.folder.checkpoint.unlink(missing_ok=True)
+        self.release()
+
+
+def claim_runs(job: Job, runs: Sequence[PlannedRun], monitor: Monitor) -> Iterator[list[Claim]]:
+    """The unsettled runs, in as few groups as can be. One that another job's worker holds is waited for."""
+    while runs := [run for run in runs if run.id in monitor.wanted]:
+        claims, busy = [], []
+        for run in runs:
+            folder = RunFolder(job.store, run.id)
+            folder.path.mkdir(exist_ok=True)
+            if not (held := try_lock(folder.lock)):
+                busy.append(run)
+            elif (claim := Claim(job, run, folder, held)).record["status"] in SETTLED:
+                claim.release()
+            else:
+                claims.append(claim)
+        try:
+            if claims:
+                yield claims
+            elif busy:
+                time.sleep(0.25)
+        finally:
+            for claim in claims:
+                claim.release()
+        runs = busy

@@ -1,0 +1,155 @@
+"""Doing a task. A failure is pinned on the runs that have it, and the others go on."""
+
+import hashlib
+import time
+import traceback
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+import safetensors.torch
+
+from genre_engine.audio.cache import decode_all, readable
+from genre_engine.compute import Compute
+from genre_engine.datasets.tracks import Dataset
+from genre_engine.errors import is_disk_full
+from genre_engine.files import write_atomic
+from genre_engine.training.features import Features
+from genre_engine.training.table import distinct_clips, gather
+from genretui.jobs.claims import Claim, claim_runs
+from genretui.jobs.fitting import fit_group
+from genretui.jobs.monitor import Monitor
+from genretui.jobs.planner import PlannedRun
+from genretui.jobs.queue import Job
+from genretui.jobs.speeds import Speeds
+from genretui.jobs.tasks import Task, encoder_key
+from genretui.store.runs import SETTLED, DamagedRun, RunFolder
+
+
+class _Unwanted(Exception):
+    """Every run that a task is for has been stopped."""
+
+
+class Executor:
+    def __init__(self, job: Job, monitor: Monitor) -> None:
+        self._job, self._monitor = job, monitor
+        self._loaded: dict[Hashable, tuple[Features, str | None]] = {}
+        self._readable: dict[str, tuple[Dataset, dict[str, str]]] = {}
+        self._speeds = Speeds()
+
+    @cached_property
+    def _compute(self) -> Compute:
+        compute = Compute(self._job.device, self._job.threads)
+        self._monitor.state.device = compute.name
+        self._monitor.say(f"working on {compute.name} with {compute.lanes} lanes")
+        if self._monitor.card and compute.on_cpu:
+            self._monitor.say("NVML lists a card that torch cannot use; see `genretui doctor`")
+        return compute
+
+    def remember_speeds(self) -> None:
+        self._speeds.save()
+
+    def do(self, task: Task) -> None:
+        runs = [run for run in task.runs if run.id in self._monitor.wanted and self._is_open(run)]
+        if not runs:
+            return
+        self._monitor.state.serving = [run.id for run in runs]
+        try:
+            {"load": self._load, "decode": self._decode, "encode": self._encode, "train": self._train}[task.stage](
+                task, runs
+            )
+        except _Unwanted:
+            pass
+        except Exception as error:
+            if is_disk_full(error) or task.stage == "train":
+                raise
+            self._monitor.say(f"could not {task.stage}:\n{traceback.format_exc()}")
+            # Training makes what decoding and encoding left undone, and so finds the runs that are at fault.
+            if task.stage == "load":
+                for run in runs:
+                    for claims in claim_runs(self._job, [run], self._monitor):
+                        claims[0].fail(error)
+
+    def _is_open(self, run: PlannedRun) -> bool:
+        try:
+            return RunFolder(self._job.store, run.id).read()["status"] not in SETTLED
+        except DamagedRun:
+            return True
+
+    def _check_wanted(self, runs: Sequence[PlannedRun]) -> None:
+        if not any(run.id in self._monitor.wanted for run in runs):
+            raise _Unwanted
+
+    def _features(self, run: PlannedRun) -> tuple[Features, str | None]:
+        """The run's encoder, and the store's copy of its weights. One encoder is in memory at a time."""
+        key = encoder_key(run)
+        if key not in self._loaded:
+            self._loaded.clear()
+            features, file = Features(run.spec, run.weights, self._compute), None
+            if state := features.encoder.state:
+                content = safetensors.torch.save({name: tensor.contiguous() for name, tensor in state.items()})
+                path = self._job.store.weights / f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
+                if not path.exists():
+                    write_atomic(path, content)
+                file = path.relative_to(self._job.store.root).as_posix()
+            self._loaded[key] = features, file
+        return self._loaded[key]
+
+    def _data(self, run: PlannedRun) -> tuple[Dataset, dict[str, str]]:
+        if run.dataset.digest not in self._readable:
+            self._readable[run.dataset.digest] = readable(run.dataset)
+        return self._readable[run.dataset.digest]
+
+    def _load(self, task: Task, runs: Sequence[PlannedRun]) -> None:
+        self._features(runs[0])
+
+    def _decode(self, task: Task, runs: Sequence[PlannedRun]) -> None:
+        self._monitor.say(f"decoding {len(task.tracks)} tracks")
+        for done, _ in enumerate(decode_all(task.tracks, self._job.threads), 1):
+            self._check_wanted(runs)
+            self._monitor.advance(done)
+        for name, fault in self._data(runs[0])[1].items():
+            self._monitor.say(f"left out: {name} {fault}")
+
+    def _encode(self, task: Task, runs: Sequence[PlannedRun]) -> None:
+        (features, _), (_, unreadable) = self._features(runs[0]), self._data(runs[0])
+        specs = [run.spec for run in runs]
+        wanted = ((t, distinct_clips(specs, t)[0]) for t in task.tracks if t.name not in unreadable)
+        began, encoded_before, clips_before = time.monotonic(), features.encoded, self._monitor.clips
+        for done, _ in enumerate(features.prepare(wanted), 1):
+            self._check_wanted(runs)
+            self._monitor.advance(done)
+            self._monitor.clips = clips_before + features.encoded - encoded_before
+        if clips := features.encoded - encoded_before:
+            self._monitor.say(f"encoded {clips} clips of {len(task.tracks)} tracks in {features.precision}")
+            self._speeds.note_encoding(specs[0], clips, time.monotonic() - began)
+
+    def _train(self, task: Task, runs: Sequence[PlannedRun]) -> None:
+        for claims in claim_runs(self._job, runs, self._monitor):
+            self._monitor.say(f"training {len(claims)} {runs[0].spec.head.kind} heads")
+            began = time.monotonic()
+            self._fit_or_fail(claims)
+            if all(claim.record["status"] == "finished" for claim in claims):
+                self._speeds.note_training([claim.run for claim in claims], time.monotonic() - began)
+
+    def _fit_or_fail(self, claims: Sequence[Claim]) -> None:
+        runs = [claim.run for claim in claims]
+        try:
+            (features, weights_file), (dataset, unreadable) = self._features(runs[0]), self._data(runs[0])
+            for claim in claims:
+                claim.start(features, weights_file, dataset, unreadable)
+            table, parts = gather(dataset, [r.spec for r in runs], features, lambda: self._check_wanted(runs))
+            fit_group(claims, dataset, table, parts, self._compute, self._monitor)
+        except _Unwanted:
+            raise
+        except Exception as error:
+            if is_disk_full(error):
+                raise
+            if len(claims) == 1:
+                claims[0].fail(error)
+                return
+            self._monitor.say(f"could not train these heads together:\n{traceback.format_exc()}")
+        else:
+            return
+        for claim in claims:
+            if claim.is_open:
+                self._fit_or_fail([claim])

@@ -1,0 +1,76 @@
+"""Taking turns: one worker to a card, or one at a time on the CPU, across all of a user's stores."""
+
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from genretui.jobs.cards import Card, visible_cards
+from genretui.jobs.queue import Job, Worker, queued_jobs
+from genretui.store.locks import Lock, try_lock
+from genretui.store.personal import state_folder
+from genretui.text import gigabytes
+
+CPU = "cpu"
+# A CUDA context, a frozen encoder and its batch fit in this.
+NEEDED_BYTES = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class Slot:
+    card: Card | None
+    lock: Lock
+
+    @property
+    def name(self) -> str:
+        return self.card.uuid if self.card else CPU
+
+
+def _lock_file(slot: str) -> Path:
+    folder = state_folder() / "slots"
+    folder.mkdir(parents=True, exist_ok=True)
+    # A home folder may be shared between machines.
+    return folder / (f"{CPU}-{socket.gethostname()}" if slot == CPU else slot.replace("/", "-"))
+
+
+class Turn:
+    """One worker's place in the queue."""
+
+    def __init__(self, job: Job, worker: Worker) -> None:
+        self._job, self._rank = job, (worker.number, job.id)
+        self._cards = [] if job.device == "cpu" else visible_cards()
+        self._others: dict[str, Job] = {}
+        self.eligible = [card.uuid for card in self._cards] or [CPU]
+
+    def _promised(self) -> dict[str, str]:
+        """The slots that a worker ahead in this store waits for, with its experiment.
+
+        Every job's first worker is ahead of any job's second.
+        """
+        promised: dict[str, str] = {}
+        for listed in queued_jobs(self._job.store):
+            job = self._others.setdefault(listed.id, listed)
+            for worker in job.workers:
+                if (worker.number, job.id) < self._rank and worker.is_alive():
+                    state = worker.state()
+                    if not state.slot:
+                        promised |= dict.fromkeys(state.eligible or self.eligible, job.experiment)
+        return promised
+
+    def take(self) -> Slot | str:
+        """A slot, or what the worker waits for."""
+        free = {card: card.free_bytes() for card in self._cards}
+        roomy = [card for card, room in free.items() if room is None or room >= NEEDED_BYTES]
+        if self._cards and not roomy:
+            most = max(room or 0 for room in free.values())
+            return f"a GPU with {gigabytes(NEEDED_BYTES)} free; the most now is {gigabytes(most)}"
+        roomy.sort(key=lambda card: (card.processes() > 0, -(free[card] or 0)))
+        promised, ahead = self._promised(), ""
+        candidates: list[Card | None] = list(roomy) or [None]
+        for card in candidates:
+            name = card.uuid if card else CPU
+            if name in promised:
+                ahead = promised[name]
+            elif held := try_lock(_lock_file(name)):
+                return Slot(card, held)
+        device = "a GPU" if self._cards else "the CPU"
+        return f"{device}, after {ahead}" if ahead else f"{device}, which another of your experiments is using"

@@ -1,0 +1,86 @@
+"""This machine's past speed, and the time that it suggests for new runs."""
+
+import math
+import socket
+from collections.abc import Sequence
+
+from genre_engine import SAMPLE_RATE
+from genre_engine.spec.augments import Effect, steps_of
+from genre_engine.spec.run import RunSpec
+from genretui.jobs.planner import PlannedRun
+from genretui.jobs.tasks import encoder_key, grouped
+from genretui.store.personal import recall, remember
+
+# Lengths are unknown until tracks are decoded, and the public data sets' are 30 s.
+_TRACK_SECONDS, _SYNTHETIC_SECONDS = 30, 5.5
+_START_SECONDS = 5
+
+
+def _name() -> str:
+    return f"speeds-{socket.gethostname()}"
+
+
+def _encoding(spec: RunSpec) -> str:
+    return f"encode {spec.encoder.kind} {spec.train.device} {spec.train.precision}"
+
+
+def _training(spec: RunSpec) -> str:
+    return f"train {spec.head.kind} {spec.train.device}"
+
+
+def _segments(run: PlannedRun) -> int:
+    seconds = _SYNTHETIC_SECONDS if run.dataset.synthetic else _TRACK_SECONDS
+    return int(seconds * SAMPLE_RATE // run.spec.encoder.clip_samples)
+
+
+def _views(run: PlannedRun) -> int:
+    return run.spec.train.views if run.spec.train.crops == "random" else _segments(run)
+
+
+class Speeds:
+    """Seconds for each clip that is encoded, and for each clip that a head is trained on."""
+
+    def __init__(self) -> None:
+        self._measured: dict[str, tuple[float, float]] = {}
+
+    def _note(self, key: str, clips: float, seconds: float) -> None:
+        before = self._measured.get(key, (0, 0))
+        self._measured[key] = before[0] + clips, before[1] + seconds
+
+    def note_encoding(self, spec: RunSpec, clips: int, seconds: float) -> None:
+        self._note(_encoding(spec), clips, seconds)
+
+    def note_training(self, runs: Sequence[PlannedRun], seconds: float) -> None:
+        clips = len(runs[0].dataset.part("train")) * sum(map(_views, runs))
+        self._note(_training(runs[0].spec), clips, seconds)
+
+    def save(self) -> None:
+        remember(_name(), recall(_name()) | {key: s / clips for key, (clips, s) in self._measured.items()})
+
+
+def _passes(runs: Sequence[PlannedRun]) -> float:
+    """Passes over the training crops: the clean one, and for each distinct effect its highest p."""
+    shares: dict[object, float] = {}
+    for augment in {run.spec.augment for run in runs}:
+        effects = [step for step in steps_of(augment) if isinstance(step, Effect)]
+        key = tuple(effect.model_copy(update={"p": 1.0}) for effect in effects)
+        shares[key] = max(shares.get(key, 0), 1 - math.prod(1 - effect.p for effect in effects))
+    return 1 + sum(shares.values())
+
+
+def estimate_seconds(runs: Sequence[PlannedRun]) -> float | None:
+    """With an empty feature cache. None until this machine has run these encoders and some head."""
+    past = recall(_name())
+    any_head = max((cost for key, cost in past.items() if key.startswith("train ")), default=None)
+    seconds: float = _START_SECONDS if runs else 0
+    for group in grouped(runs, lambda run: (run.dataset.digest, encoder_key(run))):
+        first = group[0]
+        if _encoding(first.spec) not in past or any_head is None:
+            return None
+        training = len(first.dataset.part("train"))
+        clips: float = (len(first.dataset.tracks) - training) * _segments(first)
+        for block in grouped(group, lambda run: (run.spec.seed, run.spec.train.crops)):
+            clips += training * max(map(_views, block)) * _passes(block)
+        seconds += clips * past[_encoding(first.spec)]
+        seconds += training * sum(_views(run) * past.get(_training(run.spec), any_head) for run in group)
+    return seconds

@@ -1,0 +1,45 @@
+"""A run as lists and tables show it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from genretui.store.experiments import Experiment
+from genretui.store.index import SECTIONS, parts_of, table_of
+
+NO_EXPERIMENT = "(no experiment)"
+ACTIVE = ("queued", "running")
+
+
+class Run(NamedTuple):
+    id: str
+    status: str  # queued, running, finished, failed, stopped or lost
+    detail: str  # what it is doing or waiting for, or why it ended
+    parts: Sequence[str]  # its settings as JSON, in the order of SECTIONS
+    seed: int
+    valid: Mapping[str, Any] | None
+    test: Mapping[str, Any] | None
+    experiments: Sequence[str]
+    tags: Sequence[str]
+    note: str
+    parent: str | None
+
+    @classmethod
+    def planned(cls, run_id: str, spec: dict[str, Any]) -> "Run":
+        """A run that is in no store yet."""
+        return cls(run_id, "planned", "", parts_of(spec), spec["seed"], None, None, (), (), "", None)
+
+    def section(self, name: str) -> dict[str, Any]:
+        return table_of(self.parts[SECTIONS.index(name)])
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The resolved settings, in a preset's keys."""
+        return dict(zip(SECTIONS, map(table_of, self.parts), strict=True), seed=self.seed)
+
+
+def by_experiment(runs: Iterable[Run], experiments: Mapping[str, Experiment]) -> dict[str, list[Run]]:
+    """The runs under each experiment that lists them, in its grid's order."""
+    by_id = {run.id: run for run in runs}
+    groups = {NO_EXPERIMENT: [run for run in by_id.values() if not run.experiments]}
+    groups |= {name: [by_id[i] for i in experiment.runs if i in by_id] for name, experiment in experiments.items()}
+    return {name: group for name, group in groups.items() if group}

@@ -1,0 +1,43 @@
+"""Numbers and users' text as a terminal shows them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# Control characters, line separators, marks that reverse the text after them, and undecodable bytes.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line that cannot move the cursor or change the terminal's state."""
+    return text if text.isprintable() else _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line.expandtabs()) for line in text.split("\n"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(fraction: float | None) -> str:
+    return "" if fraction is None else f"{100 * fraction:.1f}%"
+
+
+def interval(ends: list[float] | None) -> str:
+    return f"{100 * ends[0]:.0f}–{100 * ends[1]:.0f}" if ends else ""
+
+
+def with_interval(scores: Mapping[str, Any] | None, name: str) -> str:
+    return f"{percent(scores[name])} ({interval(scores[f'{name}_interval'])})" if scores else ""
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:.1f} GB"
