@@ -8,6 +8,7 @@
 Bad input raises `InputError`. Names load on first use, so that listing runs never waits for the spec models.
 """
 
+import copy
 import importlib
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -48,6 +49,7 @@ __all__ = [
     "load_preset",
     "plan",
     "plan_removal",
+    "preset_of",
     "remove",
     "resume",
     "run",
@@ -82,6 +84,14 @@ def load_preset(name: str | Path, settings: Sequence[str] = ()) -> "Preset":
     from genretui.builtin import find_preset
 
     return find_preset(name).with_settings(settings)
+
+
+def preset_of(run: Run) -> "Preset":
+    """The preset that makes just this run."""
+    from genre_engine.spec.preset import Preset
+
+    settings = copy.deepcopy(run.spec)
+    return Preset({"name": f"from-{run.id[:6]}", "seeds": [settings.pop("seed")], **settings}, f"run {run.id}")
 
 
 def follow(catalog: Catalog, run_ids: Collection[str]) -> Iterator[list[Run]]:

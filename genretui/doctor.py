@@ -11,7 +11,7 @@ from typing import Literal
 
 from genre_engine.cache import budget_bytes, cache_root, shards
 from genre_engine.errors import InputError
-from genretui.audition.speakers import output_devices
+from genretui.audition.session import Audition
 from genretui.jobs.cards import all_cards, visible_cards
 from genretui.jobs.catalog import Catalog
 from genretui.store.layout import Store
@@ -62,7 +62,7 @@ def _nvml() -> Check:
 
 def _audio() -> Check:
     try:
-        return Check("audio", "ok", ", ".join(output_devices()))
+        return Check("audio", "ok", ", ".join(Audition.devices()))
     except InputError as error:
         finding, _, remedy = str(error).partition("; ")
         return Check("audio", "note", finding, f"{remedy[:1].upper()}{remedy[1:]}.")

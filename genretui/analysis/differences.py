@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from rich.cells import cell_len
+
 from genretui.store.index import SECTIONS, table_of
 from genretui.store.summary import Run
 from genretui.text import printable
@@ -20,17 +22,25 @@ def value_text(value: Any) -> str:
     return printable(value) if isinstance(value, str) else json.dumps(value)
 
 
-def label_of(table: Mapping[str, Any], keys: Mapping[str, set[str]] | None = None) -> str:
-    """A section in one line: its kind, then all its settings, or those that `keys` has for its kind."""
+def label_of(table: Mapping[str, Any], keys: Mapping[str, set[str]] | None = None, *, short: bool = False) -> str:
+    """A section in one line: its kind, then all its settings, or those that `keys` has for its kind.
+
+    A short label leaves out the names of an effect's settings, except p.
+    """
     if "chain" in table:
-        return " + ".join(label_of(step, keys) for step in table["chain"])
+        return " + ".join(label_of(step, keys, short=short) for step in table["chain"])
     kind = str(table.get("kind", ""))
     shown = [key for key in table if key != "kind" and (keys is None or key in keys[kind])]
-    name = "demo (synthetic)" if kind == "demo" else printable(kind)
-    return " ".join([name, *(f"{key}={value_text(table[key])}" for key in shown)]).strip()
+    unnamed = [key for key in shown if short and key != "p" and "p" in table]
+    words = [
+        "demo (synthetic)" if kind == "demo" else printable(kind),
+        "/".join(value_text(table[key]) for key in unnamed),
+        *(f"{key}={value_text(table[key])}" for key in shown if key not in unnamed),
+    ]
+    return " ".join(filter(None, words))
 
 
-def _labels(parts: Sequence[str]) -> dict[str, str]:
+def _labels(parts: Sequence[str], short: bool) -> dict[str, str]:
     """A label for each of a section's distinct values."""
     tables = [table_of(part) for part in parts]
     paths = {table["path"] for table in tables if "path" in table}
@@ -42,32 +52,33 @@ def _labels(parts: Sequence[str]) -> dict[str, str]:
         kind = str(step.get("kind", ""))
         seen = first.setdefault(kind, {})
         differing.setdefault(kind, set()).update(k for k, v in step.items() if seen.setdefault(k, v) != v)
-    return {part: label_of(table, differing) for part, table in zip(parts, tables, strict=True)}
+    return {part: label_of(table, differing, short=short) for part, table in zip(parts, tables, strict=True)}
 
 
 class Differences:
     """`columns` are the sections, and the seed, that tell the runs apart. `shared` labels the others."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], *, short: bool = False) -> None:
         self._labels: dict[int, dict[str, str]] = {}
         self.shared: dict[str, str] = {}
         for index, section in enumerate(SECTIONS):
-            labels = _labels(list({run.parts[index] for run in runs}))
+            labels = _labels(list({run.parts[index] for run in runs}), short)
             texts = set(labels.values())
             if len(texts) > 1:
                 self._labels[index] = labels
             elif any(texts):
                 self.shared[section] = texts.pop()
-        self._by_seed = len({run.seed for run in runs}) > 1
-        self.columns = [SECTIONS[index] for index in self._labels] + ["seed"] * self._by_seed
+        self.by_seed = len({run.seed for run in runs}) > 1
+        self.widths = [max(map(cell_len, labels.values())) for labels in self._labels.values()]
+        self.columns = [SECTIONS[index] for index in self._labels] + ["seed"] * self.by_seed
 
     def cell(self, run: Run) -> list[str]:
         """The run's value in each column but the seed."""
         return [labels[run.parts[index]] for index, labels in self._labels.items()]
 
     def row(self, run: Run) -> list[str]:
-        return [*self.cell(run), str(run.seed)] if self._by_seed else self.cell(run)
+        return [*self.cell(run), str(run.seed)] if self.by_seed else self.cell(run)
 
     def name(self, run: Run) -> str:
-        parts = [*filter(None, self.cell(run)), *[f"seed {run.seed}"] * self._by_seed]
+        parts = [*filter(None, self.cell(run)), *[f"seed {run.seed}"] * self.by_seed]
         return " · ".join(parts) or self.shared.get("head", run.id)

@@ -76,7 +76,8 @@ def _word_matcher(word: str) -> Callable[[Run], bool]:
 
 def matching(runs: Sequence[Run], query: str) -> list[Run]:
     """A bare word is looked for in ids, kinds, names, tags and notes. A term with no value yet is ignored."""
-    kept, parts = list(runs), []
+    kept = list(runs)
+    parts: list[set[str]] = []
     for term in re.sub(r"\s*(!=|[<>=]=?)\s*", r"\1", query).split():
         parsed = _TERM.fullmatch(term)
         if not parsed:

@@ -2,13 +2,14 @@
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cache
 
 from genre_engine.datasets import load_dataset
 from genre_engine.datasets.tracks import Dataset, Track
 from genre_engine.encoders.weights import weights_id
+from genre_engine.spec.datasets import DatasetSpec
 from genre_engine.spec.preset import Preset
 from genre_engine.spec.run import RunSpec
 from genretui.store.layout import FORMAT
@@ -71,9 +72,9 @@ class Plan:
         return list({run.dataset.digest: run.dataset for run in self.runs}.values())
 
 
-def plan_runs(specs: Iterable[RunSpec]) -> list[PlannedRun]:
+def plan_runs(specs: Iterable[RunSpec], loaded: Mapping[DatasetSpec, Dataset] | None = None) -> list[PlannedRun]:
     """Settings that decide the same result are one run."""
-    dataset_of, weights_of = cache(load_dataset), cache(weights_id)
+    dataset_of, weights_of = cache(lambda spec: (loaded or {}).get(spec) or load_dataset(spec)), cache(weights_id)
     planned: dict[str, PlannedRun] = {}
     for spec in specs:
         dataset, weights = dataset_of(spec.dataset), weights_of(spec.encoder)

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Sequence
 
 from genre_engine import SAMPLE_RATE
-from genre_engine.spec.augments import Effect, steps_of
+from genre_engine.spec.augments import Effect, always_applied, steps_of
 from genre_engine.spec.run import RunSpec
 from genretui.jobs.planner import PlannedRun
 from genretui.jobs.tasks import encoder_key, grouped
@@ -63,7 +63,7 @@ def _passes(runs: Sequence[PlannedRun]) -> float:
     shares: dict[object, float] = {}
     for augment in {run.spec.augment for run in runs}:
         effects = [step for step in steps_of(augment) if isinstance(step, Effect)]
-        key = tuple(effect.model_copy(update={"p": 1.0}) for effect in effects)
+        key = always_applied(augment)
         shares[key] = max(shares.get(key, 0), 1 - math.prod(1 - effect.p for effect in effects))
     return 1 + sum(shares.values())
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class Tail:
         with contextlib.suppress(FileNotFoundError):
             self._offset = self.path.stat().st_size
 
-    def lines(self) -> list[str]:
+    def lines(self, most_bytes: int = -1) -> list[str]:
         try:
             with self.path.open("rb") as file:
                 size, opening = os.fstat(file.fileno()).st_size, file.read(128)
@@ -51,20 +52,24 @@ class Tail:
                     file.readline()
                     self._offset = file.tell()
                 file.seek(self._offset)
-                whole, newline, _ = file.read().rpartition(b"\n")
+                whole, newline, _ = file.read(most_bytes).rpartition(b"\n")
         except FileNotFoundError:
             self.restarted, self._offset, self._opening = self._offset > 0, 0, b""
             return []
         self._offset += len(whole) + len(newline)
         return whole.decode(errors="replace").split("\n") if newline else []
 
-    def events(self, kind: str) -> list[Event]:
-        found = []
-        for line in self.lines():
-            try:
-                event = json.loads(line)
-            except ValueError:
-                continue
-            if isinstance(event, dict) and event.get("event") == kind:
-                found.append(event)
-        return found
+    def events(self, kind: str, most_bytes: int = -1) -> list[Event]:
+        return events_in(self.lines(most_bytes), kind)
+
+
+def events_in(lines: Iterable[str | bytes], kind: str) -> list[Event]:
+    found = []
+    for line in lines:
+        try:
+            event = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(event, dict) and event.get("event") == kind:
+            found.append(event)
+    return found

@@ -52,7 +52,7 @@ _FAULT_FILTERED = {
 
 def fault_filtered() -> dict[str, str]:
     """The split of each track, by its name without a suffix: {"blues.00029": "train", …}."""
-    splits = {}
+    splits: dict[str, str] = {}
     for split, genres in _FAULT_FILTERED.items():
         for genre, ranges in genres.items():
             for ends in (text.split("-") for text in ranges.split()):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,8 +63,8 @@ class FrozenSampleCNN:
         def placed(values: Tensor) -> Tensor:
             return values.detach().to(device, dtype).contiguous()
 
-        blocks = [list(block.children()) for block in plain.sequential]
-        first, *middle, last = (fuse_conv_bn_eval(block[0], block[1]) for block in blocks)  # type: ignore
+        blocks: list[list[Any]] = [list(block.children()) for block in plain.sequential]
+        first, *middle, last = (fuse_conv_bn_eval(block[0], block[1]) for block in blocks)
         self.winograd = dtype == torch.float32
         self.to_points, self.from_points = placed(_vandermonde(8).inverse().T), placed(_vandermonde(6).T)
         self.first = placed(torch.cat([first.weight[:, 0].T, first.bias[None]]))
@@ -104,7 +105,7 @@ class FrozenSampleCNN:
         if self.winograd:
             points = (self.to_points @ x.view(8, -1)).view(8, -1, x.shape[-1])
             outputs = self.from_points @ torch.bmm(points, kernel).view(8, -1)
-            torch.amax(outputs.view(2, 3, clips, -1, width), 1, out=out.unflatten(1, (-1, 2)).movedim(2, 0))
+            torch.amax(outputs.view(2, 3, clips, -1, width), 1, out=out.view(clips, -1, 2, width).movedim(2, 0))
         else:
             outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel).permute(0, 2, 3, 1)
             a, b, c = outputs.reshape(clips, -1, 3, width).unbind(2)

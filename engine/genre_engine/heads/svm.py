@@ -53,4 +53,4 @@ def svm_scores(svm: Mapping[str, Tensor], x: Tensor) -> Tensor:
         votes[:, j] += margin < 0
         margins[:, i] += margin
         margins[:, j] -= margin
-    return votes + margins / (3 * (margins.abs() + 1))
+    return torch.addcdiv(votes, margins, 3 * (margins.abs() + 1))

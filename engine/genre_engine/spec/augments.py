@@ -174,3 +174,8 @@ AugmentSpec = EffectSpec | Chain
 
 def steps_of(augment: AugmentSpec) -> tuple[EffectSpec, ...]:
     return augment.chain if isinstance(augment, Chain) else (augment,)
+
+
+def always_applied(augment: AugmentSpec) -> tuple[Effect, ...]:
+    """Its effects with p = 1: what cells that differ only in p have in common."""
+    return tuple(step.model_copy(update={"p": 1.0}) for step in steps_of(augment) if isinstance(step, Effect))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from pydantic_core import PydanticCustomError
 
 Table = dict[str, Any]
-Form = Literal["integer", "number", "drawn", "switch", "choice", "path", "parts"]
+Form = Literal["integer", "number", "drawn", "switch", "choice", "path", "parts", "text"]
 
 
 class Spec(BaseModel):
@@ -86,6 +86,8 @@ class Setting:
             return f"one of {names}"
         if self.form == "path":
             return f"{names} or the path of a file" if names else "a path"
+        if self.form == "text":
+            return f"text of {self.low} to {self.high} characters"
         if self.form == "switch":
             return "true or false"
         if self.form == "parts":

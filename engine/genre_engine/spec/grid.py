@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from genre_engine.spec.augments import LONGEST_CHAIN, AugmentSpec, Chain
+from genre_engine.spec.augments import LONGEST_CHAIN, Chain
 from genre_engine.spec.base import Setting, Spec, Table, settings_of
 from genre_engine.spec.overrides import as_list, merge
 from genre_engine.spec.problems import (
@@ -24,6 +24,7 @@ from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, SECTIONS, RunSpec
 
 MOST_RUNS = 10_000
 LONGEST_NAME = 100
+NAME = Setting("name", "text", None, "The experiment's name; the file's by default.", 1, LONGEST_NAME)
 SEEDS = Setting("seeds", "integer", [0], "Each cell runs once with each seed.", 0, 2**32 - 1)
 
 
@@ -125,7 +126,7 @@ class _Reader:
 
 def _axis(value: Any, described: Setting) -> list[Any]:
     """The values that a setting takes across the grid."""
-    is_axis = isinstance(value, list) and value
+    is_axis = isinstance(value, list) and len(value) > 0
     if is_axis and described.form == "parts":
         is_axis = isinstance(value[0], list | dict)
     values = value if is_axis else [value]
@@ -136,7 +137,7 @@ def _too_many(count: int) -> Problem:
     return Problem("the grid", f"has {count:,} runs, but the limit is {MOST_RUNS:,}; shorten a list or split it")
 
 
-def _variants(table: Table, problems: list[Problem]) -> list[Table]:
+def variants_of(table: Table, problems: list[Problem]) -> list[Table]:
     variants = as_list(table.get("variant", {}))
     if not variants or not all(isinstance(v, dict) and not v.keys() & {"name", "variant"} for v in variants):
         problems.append(Problem("variant", "must be [[variant]] tables, without a name or variants of their own"))
@@ -149,8 +150,8 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
     problems: list[Problem] = []
     name = table.get("name", "unnamed")
     if not isinstance(name, str) or not name.strip() or len(name) > LONGEST_NAME:
-        problems.append(Problem("name", f"is {shown(name)} but must be text of 1 to {LONGEST_NAME} characters"))
-    variants = _variants(dict(table), problems)
+        problems.append(wrong_value("name", name, NAME))
+    variants = variants_of(dict(table), problems)
     readers = [_Reader() for _ in variants]
     grid = _Options.either([reader.runs(variant) for reader, variant in zip(readers, variants, strict=True)])
     runs: list[RunSpec] = []
@@ -168,13 +169,13 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
     return runs
 
 
-def expand_augments(value: Any, source: str) -> list[AugmentSpec]:
-    """The distinct augmentations of a preset's `augment` section alone."""
+def expand_section(name: str, value: Any, source: str) -> list[Any]:
+    """The distinct models of one section, whatever is wrong with the rest of its preset."""
     reader = _Reader()
-    options = reader.section("augment", value)
+    options = reader.section(name, value)
     if options.count > MOST_RUNS:
         raise PresetError(source, [_too_many(options.count)])
-    augments = list(dict.fromkeys(options.make()))
+    models = list(dict.fromkeys(options.make()))
     if reader.problems:
         raise PresetError(source, reader.problems)
-    return augments
+    return models

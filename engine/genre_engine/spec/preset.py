@@ -11,8 +11,9 @@ from typing import Any
 import tomli_w
 
 from genre_engine.errors import InputError, cause_of
+from genre_engine.spec.augments import AugmentSpec
 from genre_engine.spec.base import Table, settings_of
-from genre_engine.spec.grid import expand
+from genre_engine.spec.grid import expand, expand_section, variants_of
 from genre_engine.spec.overrides import as_list, assign
 from genre_engine.spec.run import KINDS, RunSpec
 
@@ -33,6 +34,11 @@ class Preset:
 
     def runs(self) -> list[RunSpec]:
         return expand(self.table, self.source)
+
+    def augments(self) -> list[AugmentSpec]:
+        """The grid's augmentations, which need none of its data."""
+        sections = (variant.get("augment", {}) for variant in variants_of(self.table, []))
+        return list(dict.fromkeys(a for value in sections for a in expand_section("augment", value, self.source)))
 
     def anchored(self, folder: Path) -> "Preset":
         """The preset with its relative paths starting from `folder`."""

@@ -96,9 +96,12 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
         losses = functional.cross_entropy(logits.flatten(0, 1), target.repeat(len(stack)), reduction="none")
         (gradient,) = torch.autograd.grad(losses, parameters, share.repeat(len(stack)))
         adam(
-            *([t] for t in (tensors["parameters"], gradient, tensors["first_moment"], tensors["second_moment"])),
-            [],
-            [step],
+            params=[tensors["parameters"]],
+            grads=[gradient],
+            exp_avgs=[tensors["first_moment"]],
+            exp_avg_sqs=[tensors["second_moment"]],
+            max_exp_avg_sqs=[],
+            state_steps=[step],
             fused=True,
             amsgrad=False,
             beta1=0.9,

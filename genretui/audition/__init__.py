@@ -1,0 +1,1 @@
+"""Hearing an augmentation. Previews are rendered in one child process and played from another."""

@@ -1,0 +1,1 @@
+"""The Design screen: a preset as a form."""

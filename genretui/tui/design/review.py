@@ -1,0 +1,84 @@
+"""What a draft amounts to: its problems, its data, its cells and its cost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from genre_engine.datasets import load_dataset
+from genre_engine.datasets.tracks import SPLITS, Dataset
+from genre_engine.errors import cause_of
+from genre_engine.spec.base import Table
+from genre_engine.spec.datasets import DatasetSpec
+from genre_engine.spec.grid import expand_section
+from genre_engine.spec.problems import PresetError, Problem
+from genre_engine.spec.run import RunSpec
+from genretui import api
+from genretui.analysis.differences import Differences
+from genretui.jobs.planner import plan_runs
+from genretui.tui.widgets.lines import Line, fitted, width_of, wrapped
+
+
+@dataclass(frozen=True)
+class GridCell:
+    name: str
+    spec: RunSpec
+    dataset: Dataset
+    ids: list[str]
+
+
+@dataclass
+class Review:
+    table: Table
+    problems: list[Problem] = field(default_factory=list)
+    datasets: list[Dataset] = field(default_factory=list)
+    plan: api.Plan | None = None
+    cells: list[GridCell] = field(default_factory=list)
+
+
+def review(table: Table) -> Review:
+    """Slow the first time that it meets a data set, whose files it digests."""
+    found, preset = Review(table), api.Preset(table, "the design").anchored(Path.cwd())
+    loaded: dict[DatasetSpec, Dataset] = {}
+    for index, alternative in enumerate(preset.table["dataset"]):
+        try:
+            loaded |= {spec: load_dataset(spec) for spec in expand_section("dataset", alternative, "")}
+        except PresetError:
+            continue  # reported with the rest
+        except api.InputError as error:
+            found.problems.append(Problem(f"dataset[{index}].path", cause_of(error)))
+    found.datasets = list({dataset.digest: dataset for dataset in loaded.values()}.values())
+    try:
+        specs = api.Preset({k: v for k, v in preset.table.items() if v or k != "variant"}, "").runs()
+        if not found.problems:
+            found.plan = api.Plan(preset, plan_runs(specs, loaded))
+            found.cells = _cells(found.plan)
+    except PresetError as error:
+        found.problems += error.problems
+    except (api.InputError, OSError) as error:
+        found.problems.append(Problem("", cause_of(error)))
+    return found
+
+
+def _cells(plan: api.Plan) -> list[GridCell]:
+    runs = [api.Run.planned(run.id, run.spec.settings() | {"seed": 0}) for run in plan.runs]
+    differences = Differences(runs, short=True)
+    cells: dict[tuple[str, ...], GridCell] = {}
+    for run, planned in zip(runs, plan.runs, strict=True):
+        cell = GridCell(differences.name(run), planned.spec, planned.dataset, [])
+        cells.setdefault(tuple(run.parts), cell).ids.append(run.id)
+    return list(cells.values())
+
+
+def data_lines(datasets: Sequence[Dataset], width: int) -> list[Line]:
+    """Tracks for each genre and split."""
+    lines: list[Line] = []
+    for dataset in datasets:
+        counts = Counter((track.genre, track.split) for track in dataset.tracks)
+        title = "synthetic" if dataset.synthetic else "tracks"
+        column = min(width - 18, width_of([title, *dataset.genres]))
+        lines.append([(fitted(title, column), "bold"), ("".join(f"{split:>6}" for split in SPLITS), "muted")])
+        lines.append([(fitted("all", column) + "".join(f"{len(dataset.part(s)):6}" for s in SPLITS), "accent")])
+        lines += [[(fitted(g, column) + "".join(f"{counts[g, s]:6}" for s in SPLITS), "")] for g in dataset.genres]
+        lines += [line for notice in dataset.notices for line in wrapped(notice, width, "warn")]
+    return lines

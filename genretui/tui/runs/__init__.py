@@ -1,0 +1,1 @@
+"""The Runs screen, and the page of one run."""
