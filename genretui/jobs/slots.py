@@ -25,7 +25,7 @@ class Slot:
         return self.card.uuid if self.card else CPU
 
 
-def _lock_file(slot: str) -> Path:
+def slot_file(slot: str) -> Path:
     folder = state_folder() / "slots"
     folder.mkdir(parents=True, exist_ok=True)
     # A home folder may be shared between machines.
@@ -70,7 +70,7 @@ class Turn:
             name = card.uuid if card else CPU
             if name in promised:
                 ahead = promised[name]
-            elif held := try_lock(_lock_file(name)):
+            elif held := try_lock(slot_file(name)):
                 return Slot(card, held)
         device = "a GPU" if self._cards else "the CPU"
         return f"{device}, after {ahead}" if ahead else f"{device}, which another of your experiments is using"

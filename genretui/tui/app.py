@@ -54,7 +54,7 @@ class Genretui(App[str]):
         Binding("T", "toggle_theme", "Light or dark", show=False, tooltip="Switch between light and dark."),
         Binding("ctrl+p", "command_palette", "Commands", show=False, priority=True, tooltip="Search the commands."),
         Binding("question_mark", "help", "Help", tooltip="Show this help."),
-        Binding("q,ctrl+c", "quit", "Quit", tooltip="Leave. The runs go on."),
+        Binding("q,ctrl+c,ctrl+q", "quit", "Quit", tooltip="Leave. The runs go on."),
     ]
 
     def __init__(self, store: api.Store) -> None:

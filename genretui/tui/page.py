@@ -57,10 +57,9 @@ class Banner(_Bar):
     def items(self, width: int) -> Iterator[tuple[str, list[Span]]]:
         used = 0
         for number, name in enumerate(PAGES, 1):
-            is_here = name == self.app.current_mode
-            label = f"[{name.title()}]" if is_here else f" {name.title()} "
-            yield str(number), [(f" {number}", "muted"), (label, "title" if is_here else "")]
-            used += len(label) + 2
+            label = f" {number} {name.title()} "
+            yield str(number), [(label, "here" if name == self.app.current_mode else "")]
+            used += len(label)
         path, room = self.app.store_label, width - used - 3
         label = fitted(path, min(room, width_of([path])), keep_end=True)
         yield "O", [(" " * (width - used - 1 - width_of([label])) + label, "muted")]

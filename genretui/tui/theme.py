@@ -31,7 +31,11 @@ LIGHT = Theme(
     warning="#af5f00",
     dark=False,
 )
-_HEAT_LEVELS = 12
+# From the paper to the strongest blue, by darkness of theme. Blends would fall on greens and purples in 256 colours.
+_RAMPS = {
+    True: "1c1c1c 262626 303030 005f87 005faf 0087af 0087d7 00afd7 5fd7ff afffff",
+    False: "ffffff eeeeee d7ffff afd7ff 87d7ff 5fafff 0087d7 005faf 005f87 00005f",
+}
 
 
 class Ink:
@@ -48,6 +52,7 @@ class Ink:
             "faint": pen(text.blend(paper, 0.72)),
             "accent": pen(accent),
             "title": pen(accent, bold=True),
+            "here": pen(accent, bold=True) + Style(reverse=True),
             "bad": pen(bad),
             "warn": pen(warn),
         }
@@ -55,15 +60,12 @@ class Ink:
         self.series = [c.hex for c in (accent, warn, bad, text, accent.blend(bad, 0.5), accent.blend(warn, 0.5))]
         self.pens = [Style(color=colour, bold=True) for colour in self.series]
         self.muted = text.blend(paper, 0.45).hex
-        self.glow = [paper.blend(accent, (n / 9) ** 1.6) for n in range(9)] + [
-            accent.blend(text, n / 3) for n in range(4)
-        ]
-        ramp = [paper.blend(accent, level / (_HEAT_LEVELS - 1)) for level in range(_HEAT_LEVELS)]
-        self._heat = [Style(color=c.get_contrast_text(1).rich_color, bgcolor=c.rich_color) for c in ramp]
+        self.ramp = [Color.parse(f"#{code}") for code in _RAMPS[paper.brightness < 0.5].split()]
+        self._heat = [Style(color=c.get_contrast_text(1).rich_color, bgcolor=c.rich_color) for c in self.ramp[1:-1]]
 
     def heat(self, fraction: float) -> Style:
-        """From the paper's colour at 0 to the accent at 1, with readable text."""
-        return self._heat[round(min(1, max(0, fraction)) * (_HEAT_LEVELS - 1))]
+        """From faint at 0 to strong at 1, with readable text."""
+        return self._heat[round(min(1, max(0, fraction)) * (len(self._heat) - 1))]
 
 
 @cache

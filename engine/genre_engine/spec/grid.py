@@ -169,6 +169,12 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
     return runs
 
 
+def size_of(table: Table) -> tuple[int, int]:
+    """The cells and the runs that a preset's lists multiply out to, whatever else is wrong with it."""
+    sizes = [(_Reader().runs(v | {"seeds": 0}).count, _Reader().runs(v).count) for v in variants_of(table, [])]
+    return sum(cells for cells, _ in sizes), sum(runs for _, runs in sizes)
+
+
 def expand_section(name: str, value: Any, source: str) -> list[Any]:
     """The distinct models of one section, whatever is wrong with the rest of its preset."""
     reader = _Reader()

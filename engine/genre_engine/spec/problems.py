@@ -73,6 +73,6 @@ def path_problems(model: type[Spec], table: Table, where: str) -> list[Problem]:
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else "not a path"
             hint = did_you_mean(Path(value).name, described.names)
-            message = f"is {shown(value)} ({reason}) but must be {described.allowed} that exists{hint}"
+            message = f"is {shown(value)}: {reason}. {described.help.rstrip('.')}{hint or '.'}"
             found.append(Problem(f"{where}.{key}", message))
     return found

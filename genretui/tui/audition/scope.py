@@ -36,7 +36,7 @@ def waveform(audio: Samples, width: int, height: int) -> list[Line]:
 
 @cache
 def _half_blocks(ink: Ink) -> list[list[Style]]:
-    colours: list[Color] = [colour.rich_color for colour in ink.glow]
+    colours: list[Color] = [colour.rich_color for colour in ink.ramp]
     return [[Style(color=upper, bgcolor=lower) for lower in colours] for upper in colours]
 
 
@@ -47,7 +47,7 @@ def spectrogram(mel: NDArray[np.float32], width: int, height: int, ink: Ink | No
         starts = _starts(image.shape[axis], count)
         sizes = np.maximum(1, np.diff(starts, append=image.shape[axis]))
         image = np.add.reduceat(image, starts, axis) / np.expand_dims(sizes, 1 - axis)
-    levels = len(ink.glow) if ink else len(_SHADES)
+    levels = len(ink.ramp) if ink else len(_SHADES)
     rows = (image[::-1] * levels).astype(int).clip(0, levels - 1).tolist()
     if ink is None:
         return [[("".join(_SHADES[level] for level in row), "")] for row in rows]
@@ -77,6 +77,7 @@ class Scope(Lines):
 
     def _lines(self, width: int) -> list[Line]:
         title: Line = [(f"● {self._title}", "title")] if self._is_selected else [(f"○ {self._title}", "muted")]
+        width = (self.app.size.width - 1) // 2 - 1  # the same for both takes, so that equal audio looks equal
         take, room = self._take, self.size.height - 3
         if take is None or room < 2 or width < 12:
             return [title]
@@ -84,6 +85,8 @@ class Scope(Lines):
         if self._pictures[0] != (key := (take, width, room, ink)):
             wave = max(1, room * 2 // 5)
             self._pictures = key, waveform(take.audio, width, wave), spectrogram(take.mel, width, room - wave, ink)
+        if width > 60:
+            title = [*title, ("  waveform, and mel bands up to 11 kHz", "muted")]
         return [title, [(levels_of(take), "")], *self._pictures[1], self._ruler(take, width), *self._pictures[2]]
 
     def _ruler(self, take: Take, width: int) -> Line:

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -196,5 +196,8 @@ def _fields_of(place: Place, label: str, table: Table) -> list[Field]:
     settings = {name: setting for model in models for name, setting in settings_of(model).items()}
     # What is required comes first, and what every kind has comes last.
     names = sorted(settings, key=lambda name: (settings[name].default is not None, name in ("p", "normalize")))
+    for name, setting in settings.items():
+        if any(settings_of(model).get(name, setting).default != setting.default for model in models):
+            settings[name] = replace(setting, default=None, help=f"{setting.help} Left empty, each kind has its own.")
     unknown = [key for key in table if key not in settings and key != heading.key]
     return [heading, *(Field(place, key, key, settings.get(key), table.get(key)) for key in (*names, *unknown))]

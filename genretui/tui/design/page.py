@@ -118,14 +118,21 @@ class DesignPage(Page[Standing]):
     def _summary_line(self, width: int) -> list[Line]:
         found, standing = self._review, self._standing
         unsaved = ("  unsaved" * self.app.draft.is_unsaved, "warn")
-        if found and found.problems:
-            return [[(f"✗ {counted(len(found.problems), 'problem')}: {found.problems[0]}", "bad")]]
-        if not found or not found.plan or not standing or standing.review is not found:
-            return [[("Counting the tracks and the cells…", "muted"), unsaved]]
+        if found is None:
+            return [[("Counting the tracks and the cells…", "muted")]]
+        size = (f"{counted(found.size[0], 'cell')} · {counted(found.size[1], 'run')}", "title")
+        if found.problems:
+            return [[size, (f"  ✗ {counted(len(found.problems), 'problem')}: {found.problems[0]}", "bad")]]
+        if not standing or standing.review is not found or not self._is_current:
+            return [[size, (" · …", "muted"), unsaved]]
         cost = "no estimate yet" if standing.seconds is None else f"about {duration(standing.seconds)}"
-        sizes = f"{counted(len(found.cells), 'cell')} · {counted(len(found.plan.runs), 'run')}"
-        rest = f" · {len(standing.done):,} done · {'nothing to do' if standing.seconds == 0 else cost}"
-        return [[(sizes, "title"), (rest, ""), ("" if self._is_current else " …", "muted"), unsaved]]
+        return [
+            [
+                size,
+                (f" · {len(standing.done):,} done · {'nothing to do' if standing.seconds == 0 else cost}", ""),
+                unsaved,
+            ]
+        ]
 
     def _help_lines(self, width: int) -> list[Line]:
         lines = wrapped(help_for(self._form.field), width, "muted") if self._form.field else []

@@ -10,7 +10,7 @@ from genre_engine.datasets.tracks import SPLITS, Dataset
 from genre_engine.errors import cause_of
 from genre_engine.spec.base import Table
 from genre_engine.spec.datasets import DatasetSpec
-from genre_engine.spec.grid import expand_section
+from genre_engine.spec.grid import expand_section, size_of
 from genre_engine.spec.problems import PresetError, Problem
 from genre_engine.spec.run import RunSpec
 from genretui import api
@@ -30,6 +30,7 @@ class GridCell:
 @dataclass
 class Review:
     table: Table
+    size: tuple[int, int]  # cells and runs
     problems: list[Problem] = field(default_factory=list)
     datasets: list[Dataset] = field(default_factory=list)
     plan: api.Plan | None = None
@@ -38,7 +39,8 @@ class Review:
 
 def review(table: Table) -> Review:
     """Slow the first time that it meets a data set, whose files it digests."""
-    found, preset = Review(table), api.Preset(table, "the design").anchored(Path.cwd())
+    preset = api.Preset({k: v for k, v in table.items() if v or k != "variant"}, "the design").anchored(Path.cwd())
+    found = Review(table, size_of(preset.table))
     loaded: dict[DatasetSpec, Dataset] = {}
     for index, alternative in enumerate(preset.table["dataset"]):
         try:
@@ -49,10 +51,11 @@ def review(table: Table) -> Review:
             found.problems.append(Problem(f"dataset[{index}].path", cause_of(error)))
     found.datasets = list({dataset.digest: dataset for dataset in loaded.values()}.values())
     try:
-        specs = api.Preset({k: v for k, v in preset.table.items() if v or k != "variant"}, "").runs()
+        specs = preset.runs()
         if not found.problems:
             found.plan = api.Plan(preset, plan_runs(specs, loaded))
             found.cells = _cells(found.plan)
+            found.size = len(found.cells), len(found.plan.runs)
     except PresetError as error:
         found.problems += error.problems
     except (api.InputError, OSError) as error:

@@ -110,7 +110,6 @@ class Feed:
         self._seen: tuple[object, ...] = ()
         self._queue: list[QueueRow] = []
         self._grid: Grid | None = None
-        self._last_job: list[Job] = []
         self._last_stages: Mapping[str, StageProgress] | None = None
         self._followed: CellKey | None = None
         self._curves: dict[Path, Curves] = {}
@@ -131,8 +130,8 @@ class Feed:
         shown = [grid.cells[k] for k in dict.fromkeys([*asked.overlaid, key]) if k in grid.cells]
         runs = shown[0].runs if len(shown) == 1 else [cell.runs[0] for cell in shown]
         job = next((job for job in reversed(catalog.jobs) if job.experiment == name), None)
-        working = [Job(catalog.store, job.id) for job in catalog.jobs if job.working] or self._last_job
-        devices = self._telemetry.read([w.events for job in working for w in job.workers], "telemetry")
+        working = [Job(catalog.store, job.id) for job in catalog.jobs if job.working]
+        devices = self._telemetry.read([w.events for job in working for w in job.workers if w.is_alive()], "telemetry")
         run_id = status_of(grid.cells[key].runs).id
         if run_id not in self._log_paths:
             self._log_paths[run_id] = log_files(catalog, run_id)
@@ -162,8 +161,8 @@ class Feed:
             self._grid = None
             return
         self._grid = Grid.of(catalog.runs_of(catalog.experiments[self._experiment].runs))
-        self._last_job = next(([j] for j in reversed(all_jobs(catalog.store)) if j.experiment == self._experiment), [])
-        self._last_stages = JobStatus.of(self._last_job[0]).stages if self._last_job else None
+        last = next((job for job in reversed(all_jobs(catalog.store)) if job.experiment == self._experiment), None)
+        self._last_stages = JobStatus.of(last).stages if last else None
         training = [k for k, cell in self._grid.cells.items() if any(run.detail == DOING["train"] for run in cell.runs)]
         if self._followed not in (training or self._grid.cells):
             self._followed = next(iter(training or self._grid.cells))

@@ -10,10 +10,10 @@ from genretui.analysis.cells import Cell
 from genretui.tui.live.feed import CellKey, Grid, key_of, status_of
 from genretui.tui.page import STATUS_LOOKS
 from genretui.tui.theme import ink_of
-from genretui.tui.widgets.lines import Line, Span, fitted, width_of
+from genretui.tui.widgets.lines import Line, Span, fitted, squeezed, width_of
 from genretui.tui.widgets.rows import RowList
 
-_CELL = 7
+_CELL = 6
 _Row = tuple[str, Mapping[str, Cell]]
 
 
@@ -44,6 +44,8 @@ class HeatMap(RowList[_Row]):
             scores = [s for cell in grid.cells.values() if (s := cell.mean("valid", grid.score)) is not None]
             self._range = min(scores, default=0), max(scores, default=0)
             self._label_width = width_of(["valid F1", *(label for label, _ in grid.rows)])
+            needed = self._label_width + len(grid.columns) * max(_CELL, width_of(grid.columns) + 1)
+            self.styles.width = needed + 4
             self._column = min(self._column, len(grid.columns) - 1)
         self._grid = grid
         if (
@@ -69,34 +71,35 @@ class HeatMap(RowList[_Row]):
         if self._grid is None:
             return []
         label, cell, columns = self._layout(width)
-        titles = (fitted(column.center(cell - 1), cell - 1).rjust(cell) for column in columns)
+        titles = (
+            squeezed(column, min(len(column), cell - (len(column) > cell))).strip().center(cell) for column in columns
+        )
         title = "valid %" if self._grid.score == "accuracy" else "valid F1"
         return [(fitted(title, label), "bold"), ("".join(titles), "muted")]
 
     def _draw_row(self, row: _Row, width: int) -> Line:
         assert self._grid is not None
         label, cell_width, columns = self._layout(width)
-        text = row[0]
-        if width_of([text]) > label - 1 and (tail := text.rpartition(" ")[2]) != text and len(tail) < label - 6:
-            text = fitted(text.removesuffix(tail), label - len(tail) - 1) + tail  # the last setting varies fastest
-        spans: list[Span] = [(fitted(text, label), "")]
+        spans: list[Span] = [(squeezed(row[0], label - 1) + " ", "")]
         for column in columns:
-            ends = "[]" if row is self.current and column == self._grid.columns[self._column] else "  "
-            text, style = self._look(row[1].get(column))
-            spans.append((ends[0] + text.center(cell_width - 2) + ends[1], style))
+            text, mark, style = self._look(row[1].get(column))
+            is_here = row is self.current and column == self._grid.columns[self._column]
+            before, after = ("[", mark or "]") if is_here else (" ", mark or " ")
+            spans.append((f"{before}{text:^4}{after}".center(cell_width), style))
         return spans
 
-    def _look(self, cell: Cell | None) -> tuple[str, str | Style]:
+    def _look(self, cell: Cell | None) -> tuple[str, str, str | Style]:
+        """A cell's text, its mark and its style."""
         if cell is None or self._grid is None:
-            return "", ""
+            return "", "", ""
         star = "*" if key_of(cell) in self._overlaid else ""
         if (score := cell.mean("valid", self._grid.score)) is None:
-            mark, role = STATUS_LOOKS[status_of(cell.runs).status]
-            return mark + star, role
+            sign, role = STATUS_LOOKS[status_of(cell.runs).status]
+            return sign, star, role
         least, most = self._range
         partial = "~" if len(cell.finished) < len(cell.runs) else ""
-        heat = 0.15 + 0.85 * (score - least) / (most - least) if most > least else 0.5
-        return f"{100 * score:4.1f}"[:4].rstrip(".") + (star or partial), ink_of(self.app).heat(heat)
+        heat = (score - least) / (most - least) if most > least else 0.5
+        return f"{100 * score:4.1f}"[:4].rstrip("."), star or partial, ink_of(self.app).heat(heat)
 
     def action_across(self, step: int) -> None:
         if self._grid is not None:

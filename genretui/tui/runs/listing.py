@@ -11,7 +11,7 @@ from genretui.analysis.query import matching
 from genretui.store.summary import by_experiment
 from genretui.text import counted, interval, percent
 from genretui.tui.page import STATUS_LOOKS
-from genretui.tui.widgets.lines import Line, fitted
+from genretui.tui.widgets.lines import Line, fitted, squeezed, width_of
 
 SORTS: dict[str, Callable[[api.Run], Any]] = {
     "grid": lambda run: 0,
@@ -107,11 +107,13 @@ def draw(row: Row, width: int) -> Line:
     )
     labels = zip(differences.cell(run), differences.widths, strict=True)
     settings = [fitted(text, room) for text, room in labels] + [f"seed {run.seed}"] * differences.by_seed
+    tags = "".join(f" #{tag}" for tag in run.tags)
+    room = width - 35 - width_of(["".join(text for text, _ in more)]) - min(12, width_of([tags]))
     return [
         (f"  {run.id[:6]} ", "muted"),
         (f"{mark} {run.status:9}", role),
         (f"{percent(valid.get('accuracy')):>6} {percent(test.get('accuracy')):>6}", ""),
         *more,
-        ("  " + "  ".join(settings).rstrip(), ""),
-        ("".join(f" #{tag}" for tag in run.tags), "accent"),
+        ("  " + squeezed("  ".join(settings).rstrip(), room).rstrip(), ""),
+        (tags, "accent"),
     ]

@@ -126,7 +126,7 @@ class RunPage(Page[RunView]):
     def _matrix_line(self, index: int, width: int) -> Line:
         counts, ink = self._scores["confusion"][index], ink_of(self.app)
         cells: list[Span] = [
-            (f"{n or '·':>{self._cell_width - 1}} ", ink.heat(0.1 + n / sum(counts)) if n else "faint") for n in counts
+            (f"{n or '·':>{self._cell_width - 1}} ", ink.heat(n / sum(counts)) if n else "faint") for n in counts
         ]
         shares = "".join(f"{100 * self._scores[name][index]:5.0f}" for name in _SHARES)
         name = fitted(self._genres[index], self._name_width)

@@ -1,5 +1,6 @@
 """Lines of styled text. Nothing here reads markup, so users' text stays text, and only changed lines repaint."""
 
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -25,6 +26,17 @@ def fitted(text: str, width: int, *, keep_end: bool = False) -> str:
     if width > 0 and cell_len(text) > width:
         text = "…" + set_cell_size(text[::-1], width - 1)[::-1] if keep_end else set_cell_size(text, width - 1) + "…"
     return set_cell_size(text, max(0, width))
+
+
+def squeezed(label: str, width: int) -> str:
+    """Exactly `width` cells of a cell's label. Its words give way before its numbers, which tell it apart."""
+    for pattern, kept in ((r"\b([a-z]{4})[a-z]{2,}\b(?![=_])", r"\1"), (r" {2,}", " ")):
+        if cell_len(label) > width:
+            label = re.sub(pattern, kept, label)
+    start, _, rest = label.partition(" ")
+    if cell_len(label) > width > cell_len(start) + 4:
+        return f"{printable(start)} {fitted(rest, width - cell_len(start) - 1, keep_end=True)}"
+    return fitted(label, width)
 
 
 def width_of(texts: Iterable[str]) -> int:

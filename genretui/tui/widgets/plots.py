@@ -101,7 +101,7 @@ class CurvePlots(Vertical):
         for split, role in (("train", "muted"), ("valid", "accent")):
             if points := self._traces[0].series.get(f"{split}_{measure}"):
                 last = points[-1][1]
-                title.append((f"  {split} {percent(last) if measure == 'accuracy' else f'{last:.3g}'}", role))
+                title.append((f"  {split} {percent(last) if measure == 'accuracy' else f'{last:#.3g}'}", role))
         return title
 
     def _plot(self, measure: str) -> None:

@@ -1,0 +1,70 @@
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from genretui import api
+from genretui.jobs.queue import all_jobs
+from tests.support import write_music
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch, request):
+    """Each test has its own cache, locks and store, and leaves no worker behind."""
+    monkeypatch.setenv("GENRETUI_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("GENRETUI_RUNS", str(tmp_path / "runs"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    for name in ("SSH_CONNECTION", "SSH_TTY", "GENRETUI_AUDIO", "GENRETUI_CACHE_GB", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.chdir(tmp_path)
+    yield
+    for marker in tmp_path.glob("*/store.json"):
+        for worker in (w for job in all_jobs(api.Store(marker.parent)) for w in job.workers):
+            if worker.is_alive() and worker.state().pid:
+                os.kill(worker.state().pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def store():
+    return api.Store.open()
+
+
+@pytest.fixture
+def released_store(store):
+    """A copy of the store that format 1 wrote."""
+    shutil.copytree(Path(__file__).parent / "fixtures" / "store-format-1", store.root)
+    return store
+
+
+@pytest.fixture(scope="session")
+def music(tmp_path_factory):
+    """Three genres of six short tracks."""
+    return write_music(tmp_path_factory.mktemp("music"))
+
+
+@pytest.fixture
+def preset(tmp_path, music):
+    """A file with two cells, which train in a second or two."""
+    path = tmp_path / "tiny.toml"
+    path.write_text(
+        f'[dataset]\nkind = "folder"\npath = "{music}"\n'
+        '[encoder]\nkind = "samplecnn"\nweights = "random"\n'
+        '[[augment]]\nkind = "none"\n[[augment]]\nkind = "radio"\np = 0.5\n'
+        "[train]\nviews = 2\nepochs = 5\nbatch_size = 8\n"
+    )
+    return path
+
+
+@pytest.fixture
+def real_data():
+    if not (folder := os.environ.get("GENRETUI_TEST_DATA")) or not Path(folder).is_dir():
+        pytest.skip("GENRETUI_TEST_DATA does not name a folder of real audio")
+    return Path(folder)

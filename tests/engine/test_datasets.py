@@ -1,0 +1,144 @@
+import os
+import shutil
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from genre_engine.datasets import load_dataset
+from genre_engine.datasets.gtzan import fault_filtered
+from genre_engine.datasets.manifest import manifest_of
+from genre_engine.datasets.splits import complete_split
+from genre_engine.datasets.tracks import Track
+from genre_engine.errors import InputError
+from genre_engine.sheets import from_cell, to_csv
+from genre_engine.spec.datasets import Csv, Folder, Gtzan
+
+
+def lay_out(root, names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+    return str(root)
+
+
+def tracks_in(*folders, count=20):
+    return [f"{folder}/{number}.wav" for folder in folders for number in range(count)]
+
+
+def test_the_fault_filtered_split_is_torchaudios():
+    from torchaudio.datasets import gtzan
+
+    lists = {"train": gtzan.filtered_train, "valid": gtzan.filtered_valid, "test": gtzan.filtered_test}
+    assert fault_filtered() == {name: split for split, names in lists.items() for name in names}
+
+
+def test_real_gtzan_has_the_published_split(real_data):
+    dataset = load_dataset(Gtzan(path=str(real_data / "gtzan")))
+    assert Counter(track.split for track in dataset.tracks) == {"train": 443, "valid": 197, "test": 290}
+    assert not dataset.notices
+    assert not {t.digest for t in dataset.part("train")} & {t.digest for t in dataset.part("test")}
+
+
+def test_kaggles_gtzan_is_found_and_a_missing_track_is_reported(tmp_path):
+    names = [f"Data/genres_original/{n.split('.')[0]}/{n}.wav" for n in fault_filtered() if n != "jazz.00054"]
+    clutter = ["Data/genres_original/pop/._pop.00002.wav", "Data/images_original/pop/pop00002.png"]
+    dataset = load_dataset(Gtzan(path=lay_out(tmp_path / "gtzan", names + clutter)))
+    assert len(dataset.tracks) == 929
+    assert "jazz.00054" in dataset.notices[0]
+
+
+def test_a_made_split_is_stratified_and_follows_its_seed(tmp_path):
+    path = lay_out(tmp_path / "d", [*tracks_in("a", "b/album"), "a/cover.jpg", "a/._0.wav", "__MACOSX/a/0.wav"])
+    dataset = load_dataset(Folder(path=path))
+    sizes = Counter((track.genre, track.split) for track in dataset.tracks)
+    assert sizes == {(g, s): n for g in "ab" for s, n in (("train", 14), ("valid", 3), ("test", 3))}
+    assert (
+        dataset.digest == load_dataset(Folder(path=path)).digest != load_dataset(Folder(path=path, split_seed=1)).digest
+    )
+
+
+def test_a_missing_validation_part_is_cut_from_training_and_copies_of_test_tracks_go(tmp_path):
+    root = tmp_path / "d"
+    lay_out(root, tracks_in("Train/a", "Train/b") + tracks_in("test/a", "test/b", count=2))
+    shutil.copy(root / "test/a/0.wav", root / "Train/b/copy.wav")
+    dataset = load_dataset(Folder(path=str(root)))
+    assert [track.name for track in dataset.part("test")] == tracks_in("test/a", "test/b", count=2)
+    assert len(dataset.part("valid")) == 8
+    assert "Train/b/copy.wav" in dataset.notices[0]
+    assert "Train/b/copy.wav" not in [track.name for track in dataset.tracks]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12), st.integers(0, 40)), min_size=1), st.integers(0, 9)
+)
+def test_no_artist_or_recording_is_on_two_sides(rows, seed):
+    tracks = [Track(str(i), "", g, artist=str(a or ""), digest=str(d)) for i, (g, a, d) in enumerate(rows)]
+    split, _ = complete_split(tracks, (0.7, 0.15, 0.15), seed)
+    assert len(split) == len(tracks)
+    for key in ("artist", "digest"):
+        sides = {(getattr(track, key), track.split) for track in split if getattr(track, key)}
+        assert len(sides) == len({value for value, _ in sides})
+
+
+def test_a_changed_file_changes_the_digest_even_with_its_size_and_time(tmp_path):
+    spec = Folder(path=lay_out(tmp_path / "d", tracks_in("a", "b")))
+    before, file = load_dataset(spec).digest, tmp_path / "d/a/0.wav"
+    stat = file.stat()
+    file.write_text("x" * stat.st_size)
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert load_dataset(spec).digest != before
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["song.wav"], "no audio in its subfolders"),
+        (tracks_in("a"), "needs 2 to"),
+        (tracks_in("a", "b", count=1), "has no valid track"),
+        (tracks_in("train/a", "train/b", "test/c"), "no training track of c"),
+        (tracks_in("train/a", "rock"), "rock beside its split folders"),
+    ],
+)
+def test_a_bad_folder_says_why(tmp_path, names, cause):
+    with pytest.raises(InputError, match=cause):
+        load_dataset(Folder(path=lay_out(tmp_path / "d", names)))
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text.replace(",", ";"),
+        lambda text: "My tracks\n\n" + text.replace("path,genre", " Path , GENRE") + ",,,\n\n",
+    ],
+)
+def test_a_saved_split_reads_back_as_the_same_data(tmp_path, save):
+    dataset = load_dataset(Folder(path=lay_out(tmp_path / "d", tracks_in("=cmd", "ロック [live]"))))
+    (tmp_path / "split.csv").write_text(save(manifest_of(dataset)), encoding="utf-8")
+    assert load_dataset(Csv(path=str(tmp_path / "split.csv"))).digest == dataset.digest
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("a/9.wav,a,train", "line 3: there is no file"),
+        ("a/1.wav,A,train", "spelled"),
+        ("a/1.wav,a,tset", 'did you mean "test"'),
+        ("a/1.wav,a,", "line 3 has no split"),
+        ("a/0.wav,a,test", "listed above"),
+    ],
+)
+def test_a_bad_manifest_names_the_line(tmp_path, row, cause):
+    lay_out(tmp_path, tracks_in("a", count=2))
+    (tmp_path / "m.csv").write_text(f"path,genre,split\na/0.wav,a,train\n{row}\n")
+    with pytest.raises(InputError, match=cause):
+        load_dataset(Csv(path=str(tmp_path / "m.csv")))
+
+
+@given(st.text("=+-@'a ", min_size=1))
+def test_no_cell_is_a_formula(text):
+    cell = to_csv([[text]]).removesuffix("\r\n")
+    assert cell[0] not in "=+-@"
+    assert from_cell(cell) == text

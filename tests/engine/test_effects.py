@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal
+
+from genre_engine import SAMPLE_RATE
+from genre_engine.augment.batch import augment
+from genre_engine.augment.draws import draw_steps
+from genre_engine.spec.augments import Delay, Filter, Radio
+from genre_engine.spec.grid import expand_section
+from genre_engine.spec.phrases import parse_phrase
+from genre_engine.spec.run import KINDS
+from tests.support import tone
+
+NOISE = np.random.default_rng(0).normal(0, 0.2, 30_000).astype(np.float32)
+
+
+def steps_for(phrase, view=0):
+    return draw_steps(expand_section("augment", parse_phrase(phrase), "")[0], 0, "track", view)
+
+
+def applied(phrase, audio=NOISE):
+    return augment(torch.tensor(np.array([audio]), dtype=torch.float32), [steps_for(phrase)])[0].numpy()
+
+
+def rms(audio):
+    return np.sqrt(np.mean(np.square(audio)))
+
+
+def test_distortion_is_its_formula():
+    driven = np.tanh(11 * NOISE)
+    np.testing.assert_allclose(applied("distortion amount=0.5"), driven * rms(NOISE) / rms(driven), atol=1e-6)
+    assert np.array_equal(applied("distortion amount=0"), NOISE)
+
+
+def test_compression_is_its_formula():
+    compressed = applied("compression threshold_db=-20 ratio=4", [0.05, 0.1, 0.5, -0.9])
+    np.testing.assert_allclose(compressed, [0.05, 0.1, 0.2, -0.3], atol=1e-7)
+
+
+@pytest.mark.parametrize("band", [(200, 4000), (300, 3000), (20, 40), (20, 11_000), (10_980, 11_000)])
+def test_radio_is_scipys_filter(band):
+    expected = signal.sosfilt(signal.butter(4, band, "bandpass", fs=SAMPLE_RATE, output="sos"), NOISE)
+    np.testing.assert_allclose(applied(f"radio low_hz={band[0]} high_hz={band[1]} noise=0"), expected, atol=2e-5)
+
+
+def test_radio_adds_its_noise_and_clips():
+    assert rms(applied("radio noise=0.02") - applied("radio noise=0")) == pytest.approx(0.02, rel=0.02)
+    assert np.abs(applied("radio", 50 * NOISE)).max() == 1
+
+
+@pytest.mark.parametrize("mode", ["highpass", "lowpass"])
+def test_filter_is_scipys(mode):
+    expected = signal.sosfilt(signal.butter(2, 900, mode, fs=SAMPLE_RATE, output="sos"), NOISE)
+    np.testing.assert_allclose(applied(f"filter mode={mode} {mode}_hz=900"), expected, atol=2e-5)
+
+
+def test_the_simple_effects_are_their_formulas():
+    np.testing.assert_allclose(applied("polarity + gain gain_db=-20"), -NOISE / 10, atol=1e-7)
+    assert rms(applied("noise level=0.1") - NOISE) == pytest.approx(0.02, rel=0.03)
+    delayed = np.concatenate([np.zeros(4410), NOISE[:-4410]])
+    np.testing.assert_allclose(applied("delay delay_ms=200"), (NOISE + 0.5 * delayed) / 2, atol=1e-7)
+
+
+@pytest.mark.parametrize("semitones", [-7, 0.5, 12])
+def test_pitch_moves_a_tone_and_keeps_its_time(semitones):
+    shifted = applied(f"pitch semitones={semitones}", np.concatenate([tone(440, 1), tone(0, 1)]))
+    assert np.abs(np.fft.rfft(shifted)).argmax() / 2 == pytest.approx(440 * 2 ** (semitones / 12), abs=1)
+    assert rms(shifted[18_000:20_000]) > 20 * rms(shifted[26_000:])
+
+
+def test_reverb_follows_its_controls():
+    def tail(settings):
+        return applied(f"reverb {settings}", np.eye(1, 2 * SAMPLE_RATE)[0])[SAMPLE_RATE // 4 :]
+
+    full = tail("reverberance=90 room_size=90 damping=0")
+    assert rms(full) > 3 * rms(tail("reverberance=10 room_size=90 damping=0"))
+    assert rms(full) > 3 * rms(tail("reverberance=90 room_size=10 damping=0"))
+    assert rms(np.diff(full)) > 3 * rms(np.diff(tail("reverberance=90 room_size=90 damping=99")))
+
+
+def test_a_batch_is_its_clips_one_by_one():
+    phrases = [*KINDS["augment"], "filter + radio low_hz=100..900", "radio + gain"]
+    steps = [steps_for(phrase, view) for phrase in phrases for view in range(3)]
+    audio = torch.from_numpy(np.stack([np.roll(NOISE, row) * (row % 3) for row in range(len(steps))]))
+    together = augment(audio, steps)
+    assert together.isfinite().all()
+    for row, own in enumerate(steps):
+        torch.testing.assert_close(together[row], augment(audio[row : row + 1], [own])[0], atol=1e-5, rtol=0)
+
+
+@given(st.integers(0, 99), st.text(max_size=4))
+def test_the_clips_of_a_low_p_are_among_those_of_a_high_one(seed, track):
+    for view in range(8):
+        low, high = (draw_steps(Radio(p=p), seed, track, view) for p in (0.2, 0.8))
+        assert low in ((), high)
+
+
+def test_draws_cover_their_ranges():
+    def draws(effect):
+        return [dict(step.values) for view in range(2000) for step in draw_steps(effect, 0, "track", view)]
+
+    assert len(draws(Radio(p=0.2))) == pytest.approx(400, abs=50)
+    assert {values["delay_ms"] for values in draws(Delay())} == {200, 250, 300, 350, 400, 450}
+    cut_offs = [values["highpass_hz"] for values in draws(Filter()) if "highpass_hz" in values]
+    assert len(cut_offs) == pytest.approx(1000, abs=70)
+    assert 200 <= min(cut_offs) < 210 < 1190 < max(cut_offs) <= 1200

@@ -1,0 +1,127 @@
+import argparse
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from genre_engine.audio.decode import decode
+from genre_engine.audio.mel import MelDecibels, mel_images
+from genre_engine.compute import Compute
+from genre_engine.encoders.load import load_encoder
+from genre_engine.encoders.samplecnn import FrozenSampleCNN, SampleCNN
+from genre_engine.encoders.weights import weights_id
+from genre_engine.errors import InputError
+from genre_engine.spec.encoders import EfficientNet, Handcrafted, SampleCnn
+
+CPU = torch.device("cpu")
+pytestmark = pytest.mark.usefixtures("no_gradients")
+
+
+@pytest.fixture
+def no_gradients():
+    with torch.no_grad():
+        yield
+
+
+def clips(samples):
+    pieces = [decode(f"synthetic:{style}/0")[:samples] for style in ("rock", "jazz", "house", "reggae")]
+    return torch.from_numpy(np.stack(pieces))
+
+
+def error_over_spread(features, exact):
+    return float((features - exact).norm() / (exact - exact.mean(0)).norm())
+
+
+def with_trained_norms(network):
+    torch.manual_seed(0)
+    for name, tensor in network.state_dict().items():
+        if tensor.ndim == 1:
+            tensor.uniform_(*((0.7, 1.3) if name.endswith(("weight", "var")) else (-0.02, 0.02)))
+    return network
+
+
+def trained_samplecnn():
+    network = SampleCNN()
+    network.randomize()
+    network = with_trained_norms(network)
+    network.sequential[3][1].weight[::3] *= -1  # pooling must come after a negative scale
+    return network
+
+
+def load(spec):
+    return load_encoder(spec, weights_id(spec), "fp32", Compute("cpu", 1))
+
+
+def test_samplecnn_has_clmrs_size():
+    assert sum(parameter.numel() for parameter in SampleCNN().parameters()) == 2_368_512
+
+
+def test_the_fast_encoder_is_the_plain_one():
+    plain, audio = trained_samplecnn(), clips(59_049)
+    exact = plain(audio)
+    assert error_over_spread(FrozenSampleCNN(plain, torch.float32, CPU)(audio), exact) < 1e-4
+    # Synthetic clips are so alike that their spread is no yardstick for eight bits.
+    assert (FrozenSampleCNN(plain, torch.bfloat16, CPU)(audio) - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2)])
+def test_the_fast_encoder_is_the_plain_one_on_real_clips(real_data, dtype, limit):
+    plain = SampleCNN()
+    plain.randomize()
+    audio = torch.from_numpy(np.stack([decode(str(f))[-59_049:] for f in sorted(real_data.glob("gtzan/*/*00040*"))]))
+    assert error_over_spread(FrozenSampleCNN(plain, dtype, CPU)(audio), plain(audio)) < limit
+
+
+@pytest.mark.parametrize("prefix", ["encoder.", "model.encoder."])
+def test_both_layouts_of_clmr_checkpoint_load(tmp_path, prefix):
+    plain, audio = trained_samplecnn(), clips(59_049)
+    state = {prefix + name: tensor for name, tensor in plain.state_dict().items()} | {"projector.0.weight": audio}
+    torch.save({"state_dict": state, "epoch": 3} if "model" in prefix else state, tmp_path / "clmr.pt")
+    assert error_over_spread(load(SampleCnn(weights=str(tmp_path / "clmr.pt"))).encode(audio), plain(audio)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [({"weight": torch.ones(1)}, "no SampleCNN checkpoint"), ({"code": argparse.Namespace()}, "plain tensors")],
+)
+def test_a_wrong_checkpoint_is_never_a_random_start(tmp_path, content, cause):
+    torch.save(content, tmp_path / "wrong.pt")
+    with pytest.raises(InputError, match=cause):
+        load(SampleCnn(weights=str(tmp_path / "wrong.pt")))
+
+
+def test_weights_that_cannot_be_had_say_where_to_get_them(monkeypatch):
+    def offline(*arguments, **options):
+        raise ConnectionError
+
+    monkeypatch.setattr("pooch.retrieve", offline)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"github.com/Spijkervet/CLMR.*encoder.weights=FILE"):
+        load(SampleCnn())
+    with pytest.raises(InputError, match=r"timm/tf_efficientnetv2_b0.in1k.*encoder.weights=FILE"):
+        load(EfficientNet())
+
+
+def test_the_folded_efficientnet_is_timms(tmp_path):
+    from genre_engine.encoders.efficientnet import network
+
+    plain, audio = with_trained_norms(network()), clips(110_250)
+    safetensors.torch.save_file(plain.state_dict(), tmp_path / "own.safetensors")
+    mean, deviation = (torch.tensor(plain.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
+    exact = plain((mel_images(MelDecibels()(audio), 224) - mean) / deviation).mean((2, 3))
+    features = load(EfficientNet(weights=str(tmp_path / "own.safetensors"))).encode(audio)
+    assert features.shape == (4, 1280)
+    assert error_over_spread(features, exact) < 1e-3
+
+
+def test_handcrafted_features_are_librosas_and_finite_for_silence():
+    import librosa
+
+    audio = clips(110_250)
+    audio[3] = 0
+    features = load(Handcrafted()).encode(audio)
+    assert features.shape == (4, 117)
+    assert features.isfinite().all()
+    np.testing.assert_allclose(features[0, :20], librosa.feature.mfcc(y=audio[0].numpy()).mean(1), atol=1e-3)

@@ -1,0 +1,107 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import wave
+
+import numpy as np
+
+from genre_engine import SAMPLE_RATE
+from genretui import api
+from genretui.jobs.slots import CPU, slot_file
+from genretui.store.lines import Tail
+from genretui.store.locks import lock
+
+GENRETUI = [sys.executable, "-m", "genretui"]
+# Settings under which training goes on until it is stopped.
+ENDLESS = ["train.epochs=1000000", "train.early_stopping=false"]
+
+
+def write_wav(path, samples, rate=SAMPLE_RATE):
+    """`samples` is [frames] or [frames, channels]."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(os.fspath(path), "wb") as file:
+        file.setparams((samples.reshape(len(samples), -1).shape[1], 2, rate, 0, "NONE", ""))
+        file.writeframes(np.rint(samples * 32767).astype("<i2").tobytes())
+    return path
+
+
+def tone(hz, seconds=3.0, level=0.4, rate=SAMPLE_RATE):
+    return level * np.sin(2 * np.pi * hz * np.arange(int(seconds * rate)) / rate)
+
+
+def write_music(root, genres=("bass", "mid", "treble"), tracks=6, seconds=3.0):
+    rng = np.random.default_rng(0)
+    for index, genre in enumerate(genres):
+        for number in range(tracks):
+            samples = tone(110 * 5**index * rng.uniform(0.8, 1.25), seconds)
+            write_wav(root / genre / f"{number}.wav", samples + rng.normal(0, 0.03, len(samples)))
+    return root
+
+
+def sets(*settings):
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run(
+        [*GENRETUI, *map(str, arguments)], capture_output=True, timeout=200, **{"text": True, "input": "", **options}
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in str(done.stderr)
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def until(condition, seconds=90):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return value
+
+
+def submit(store, preset, *settings, **options):
+    plan = api.plan(api.load_preset(preset, settings))
+    api.submit(store, plan, **options)
+    return plan.ids
+
+
+def statuses(store, ids=None):
+    catalog = api.Catalog(store)
+    return [run.status for run in catalog.runs_of(ids or catalog.runs)]
+
+
+def settled(store):
+    """The catalog, once the queue is empty."""
+    until(lambda: not any(job.alive for job in api.Catalog(store).jobs), 200)
+    return api.Catalog(store)
+
+
+def workers(store):
+    return [worker for job in api.Catalog(store).jobs for worker in job.workers if worker.pid]
+
+
+def kill_workers(store):
+    for worker in until(lambda: workers(store)):
+        os.kill(worker.pid, signal.SIGKILL)
+    settled(store)
+
+
+def cpu_taken():
+    """Hold the CPU's slot, as a worker of another store would, so that what is submitted stays queued."""
+    return lock(slot_file(CPU))
+
+
+def events(store, run_id, kind="epoch"):
+    return Tail(api.RunFolder(store, run_id).events).events(kind)
+
+
+def predictions(store, ids):
+    return [api.RunFolder(store, run_id).predictions.read_bytes() for run_id in ids]
