@@ -78,9 +78,12 @@ def _wav(session: "api.Audition", preview: "Preview", rate: int) -> bytes:
     return wav_bytes(preview.augmented.audio, preview.matching_gain if session.matched else 1, rate)
 
 
-def _save(path: Path, content: bytes, request: "Request") -> None:
+def _spare_source(path: Path, request: "Request") -> None:
     if path.resolve() == Path(request.track.source).resolve():
         raise api.InputError(f"{path} is the file being read; write to another")
+
+
+def _save(path: Path, content: bytes) -> None:
     try:
         write_atomic(path.resolve(), content)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
@@ -92,13 +95,14 @@ def _write_file(session: "api.Audition", request: "Request", output: str, rate: 
         raise api.InputError("-o - writes audio, so pipe it to a player: genretui audition … -o - | ffplay -")
     if output != "-" and Path(output).suffix.lower() != ".wav":
         raise api.InputError(f"-o writes WAV, so {output} must end in .wav")
+    _spare_source(Path(output), request)
     preview = session.render(request)
     say(f"{request.track.name}: {preview.drawn}")
     if output == "-":
         sys.stdout.buffer.write(_wav(session, preview, rate))
         sys.stdout.buffer.flush()
     else:
-        _save(Path(output), _wav(session, preview, rate), request)
+        _save(Path(output), _wav(session, preview, rate))
 
 
 def _write_folder(session: "api.Audition", requests: "list[Request]", output: str, rate: int) -> None:
@@ -111,5 +115,6 @@ def _write_folder(session: "api.Audition", requests: "list[Request]", output: st
         preview = session.render(request)
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / file_name(number, preview.drawn if number else "original")
-        _save(path, _wav(session, preview, rate), request)
+        _spare_source(path, request)
+        _save(path, _wav(session, preview, rate))
         print(path)

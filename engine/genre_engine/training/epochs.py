@@ -94,7 +94,7 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
         logits = network.logits(network.parameters.views(parameters) | statistics, x, masks)
         logits = logits.transpose(1, 2).contiguous()
         losses = functional.cross_entropy(logits.flatten(0, 1), target.repeat(len(stack)), reduction="none")
-        (gradient,) = torch.autograd.grad(losses, parameters, share.repeat(len(stack)))
+        (gradient,) = torch.autograd.grad((losses.view(len(stack), -1) * share).sum(), parameters)
         adam(
             params=[tensors["parameters"]],
             grads=[gradient],

@@ -1,0 +1,147 @@
+"""The script that a careful researcher would write, as the peer that genretui is timed against.
+
+Audio is already in memory. SampleCNN is plain eager fp32 `nn.Conv1d` at its best batch size. Validation and test
+features are computed once, and training features once for each augmentation cell. Heads train one after another.
+It runs in a process of its own, with torch's default threads.
+"""
+
+import copy
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+import torch
+from scipy import signal
+from torch import nn
+
+from genre_engine import SAMPLE_RATE
+from genre_engine.audio.decode import decode
+from genre_engine.datasets import load_dataset
+from genre_engine.encoders.samplecnn import SampleCNN
+from genre_engine.spec.datasets import Gtzan
+
+CLIP = 59_049
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def apart(function: Callable, *arguments: object):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def _encoder() -> SampleCNN:
+    model = SampleCNN()
+    model.randomize()
+    return model.to(DEVICE)
+
+
+@torch.inference_mode()
+def _encode(model: nn.Module, clips: Sequence[np.ndarray], batch: int) -> torch.Tensor:
+    parts = (torch.from_numpy(np.stack(clips[at : at + batch])).to(DEVICE) for at in range(0, len(clips), batch))
+    return torch.cat([model(part) for part in parts]).cpu()
+
+
+def _best_batch(model: nn.Module, clips: Sequence[np.ndarray]) -> int:
+    def seconds(batch: int) -> float:
+        sample = clips[: max(32, 2 * batch)]
+        _encode(model, sample[:batch], batch)
+        began = time.perf_counter()
+        _encode(model, sample, batch)
+        return (time.perf_counter() - began) / len(sample)
+
+    return min((1, 2, 4, 8, 16) if DEVICE == "cpu" else (16, 32, 64, 128), key=seconds)
+
+
+def time_encoder(clips: np.ndarray) -> tuple[np.ndarray, float, int]:
+    """The features, clips a second, and the best batch size."""
+    model = _encoder()
+    batch, began = _best_batch(model, clips), time.perf_counter()
+    return _encode(model, clips, batch).numpy(), len(clips) / (time.perf_counter() - began), batch
+
+
+def _distortion(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    y = np.tanh(11 * x)
+    return y * np.sqrt(np.mean(x**2) / max(np.mean(y**2), 1e-20))
+
+
+def _radio(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    band = signal.sosfilt(_BAND, x)
+    return np.clip(band + 0.02 * rng.standard_normal(len(x)), -1, 1).astype(np.float32)
+
+
+_BAND = signal.butter(4, (200, 4000), "bandpass", fs=SAMPLE_RATE, output="sos")
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        first, second = ([nn.Linear(width, width), nn.BatchNorm1d(width)] for _ in range(2))
+        self.inner = nn.Sequential(*first, nn.ReLU(), nn.Dropout(0.3), *second)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (x + self.inner(x)).relu()
+
+
+def _heads() -> list[nn.Module]:
+    sizes = ((512, 256), (256, 128), (128, 64))
+    hidden = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU(), nn.BatchNorm1d(b), nn.Dropout(0.3))]
+    residual = nn.Sequential(nn.Linear(512, 128), nn.ReLU(), _Block(128), _Block(128), nn.Linear(128, 10))
+    return [nn.Linear(512, 10), nn.Sequential(*hidden, nn.Linear(64, 10)), residual]
+
+
+def _fit(head: nn.Module, train: tuple, valid: tuple) -> None:
+    mean, deviation = train[0].mean(0), train[0].std(0).clamp_min(1e-6)
+    (x, y), (valid_x, valid_y) = ((((f - mean) / deviation).to(DEVICE), t.to(DEVICE)) for f, t in (train, valid))
+    optimizer = torch.optim.Adam(head.to(DEVICE).parameters(), 1e-3, weight_decay=1e-6)
+    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=4)
+    lowest, stalled, best = float("inf"), 0, head.state_dict()
+    for _ in range(200):
+        head.train()
+        for batch in torch.randperm(len(x)).split(48):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(head(x[batch]), y[batch]).backward()
+            optimizer.step()
+        with torch.no_grad():
+            loss = nn.functional.cross_entropy(head.eval()(valid_x), valid_y).item()
+        schedule.step(loss)
+        stalled += 1
+        if loss < lowest:
+            lowest, stalled, best = loss, 0, copy.deepcopy(head.state_dict())
+        if stalled == 10:
+            break
+    head.load_state_dict(best)
+
+
+def time_study(gtzan: str, views: int, cells: int) -> dict[str, float]:
+    """Times the validation clips and two cells with their three heads, and scales that to the whole study."""
+    dataset, rng, model = load_dataset(Gtzan(path=gtzan)), np.random.default_rng(0), _encoder()
+    audio = {track: decode(track.source) for track in dataset.tracks}
+
+    def labelled(clips: list[tuple[np.ndarray, str]]) -> tuple[torch.Tensor, torch.Tensor]:
+        features = _encode(model, [clip for clip, _ in clips], batch).clone()
+        return features, torch.tensor([dataset.genres.index(genre) for _, genre in clips])
+
+    def chunks(split: str) -> list[tuple[np.ndarray, str]]:
+        starts = ((t, at) for t in dataset.part(split) for at in range(0, len(audio[t]) - CLIP + 1, CLIP))
+        return [(audio[track][at : at + CLIP], track.genre) for track, at in starts]
+
+    batch, began = _best_batch(model, [clip for clip, _ in chunks("valid")]), time.perf_counter()
+    valid = labelled(chunks("valid"))
+    scored = len(valid[0]) + len(chunks("test"))
+    seconds = {"scored clips": (time.perf_counter() - began) * scored / len(valid[0]), "cells": 0.0, "heads": 0.0}
+    torch.optim.Adam([torch.zeros(1)])  # its first use imports for a second, which must not be multiplied
+    for effect in (_distortion, _radio):
+        began, clips = time.perf_counter(), []
+        for track in dataset.part("train"):
+            for at in rng.integers(len(audio[track]) - CLIP, size=views):
+                clip = audio[track][at : at + CLIP]
+                clips.append((effect(clip, rng) if rng.random() < 0.5 else clip, track.genre))
+        train = labelled(clips)
+        seconds["cells"] += (time.perf_counter() - began) * cells / 2
+        began = time.perf_counter()
+        for head in _heads():
+            _fit(head, train, valid)
+        seconds["heads"] += (time.perf_counter() - began) * cells / 2
+    return seconds
