@@ -1,4 +1,5 @@
 import os
+import struct
 
 import librosa
 import numpy as np
@@ -21,6 +22,14 @@ def test_mono_is_the_mean_and_the_rate_is_converted(tmp_path):
     left = tone(440, 30, 0.8, 44_100)
     audio = decode(str(write_wav(tmp_path / "a:b.wav", np.stack([left, 0 * left], 1), 44_100)))
     np.testing.assert_allclose(audio[200:-200], tone(440, 30, 0.4)[200:-200], atol=2e-4)
+
+
+def test_tags_in_a_legacy_encoding_are_no_obstacle(tmp_path):
+    path = write_wav(tmp_path / "tagged.wav", tone(440, 1))
+    clean, content = decode(str(path)), path.read_bytes()
+    tags = b"LIST" + struct.pack("<I", 18) + b"INFOINAM" + struct.pack("<I", 6) + "Björk\0".encode("latin-1")
+    path.write_bytes(b"RIFF" + struct.pack("<I", len(content) + len(tags) - 8) + content[8:36] + tags + content[36:])
+    np.testing.assert_array_equal(decode(str(path)), clean)
 
 
 def test_real_formats_are_read(real_data):

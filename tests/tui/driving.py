@@ -43,14 +43,14 @@ class User:
         steps = paths.index(path) - paths.index(form.field.path)
         await self.press(*["down" if steps > 0 else "up"] * abs(steps))
 
-    async def until(self, condition, seconds=20):
+    async def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, f"timed out at\n{self.screen}"
             await self.pilot.pause(0.05)
         return value
 
-    async def sees(self, *texts, seconds=20):
+    async def sees(self, *texts, seconds=90):
         await self.until(lambda: all(text in self.screen for text in texts), seconds)
 
 

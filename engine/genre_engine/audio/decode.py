@@ -31,7 +31,7 @@ def decode(source: str) -> Samples:
     try:
         # A playlist under an audio file's name must not reach for the network.
         options = {"protocol_whitelist": "file"}
-        with av.open(f"file:{source}", options=options, metadata_errors="ignore") as container:
+        with av.open(f"file:{source}", options=options) as container:
             _check_length((container.duration or 0) / av.time_base)
             for block in _blocks(container):
                 blocks.append(block)
