@@ -1,8 +1,10 @@
 """SampleCNN features against the baseline: python -m benchmarks.encoder GTZAN"""
 
+import os
 import statistics
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -17,11 +19,14 @@ from genre_engine.encoders.load import load_encoder
 from genre_engine.spec.datasets import Gtzan
 from genre_engine.spec.encoders import SampleCnn
 
-ROUNDS = 3
+ROUNDS = 5
+# The plain network's activations are large. In some processes glibc gives their pages back and faults them in again
+# for each layer, which halves its speed. These settings rule that out.
+TUNED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
-def ours(clips: np.ndarray, precision: str) -> tuple[np.ndarray, float, bool]:
-    """The features, clips a second, and whether the hardware has bf16."""
+def ours(clips: np.ndarray, precision: str) -> tuple[np.ndarray, float]:
+    """The features, and clips a second."""
     compute = Compute("auto", psutil.cpu_count())
     encoder = load_encoder(SampleCnn(weights="random"), "", precision, compute)
 
@@ -33,7 +38,7 @@ def ours(clips: np.ndarray, precision: str) -> tuple[np.ndarray, float, bool]:
     list(compute.map(encode, batches[: compute.lanes]))
     began = time.perf_counter()
     features = torch.cat(list(compute.map(encode, batches)))
-    return features.numpy(), len(clips) / (time.perf_counter() - began), compute.has_bf16
+    return features.numpy(), len(clips) / (time.perf_counter() - began)
 
 
 def error(features: np.ndarray, exact: np.ndarray) -> str:
@@ -45,28 +50,22 @@ def error(features: np.ndarray, exact: np.ndarray) -> str:
 def main(gtzan: str) -> None:
     tracks = load_dataset(Gtzan(path=gtzan)).tracks[::4]
     clips = np.stack([decode(track.source)[200_000 : 200_000 + baseline.CLIP] for track in tracks])
-    theirs, rates = [], {"fp32": [], "bf16": []}
+    rates: dict[str, list[float]] = {"baseline": [], "baseline, tuned malloc": [], "fp32": [], "bf16": []}
     for _ in range(ROUNDS):
-        exact, rate, batch = baseline.apart(baseline.time_encoder, clips)
-        theirs.append(rate)
-        report(f"baseline, batch {batch}", f"{rate:.1f} clips/s")
-        features, rate, has_bf16 = baseline.apart(ours, clips, "fp32")
-        rates["fp32"].append(rate)
-        report("genretui, fp32", f"{rate:.1f} clips/s, {error(features, exact)}")
-        if has_bf16:
-            features, rate, _ = baseline.apart(ours, clips, "bf16")
-            rates["bf16"].append(rate)
-            report("genretui, bf16", f"{rate:.1f} clips/s, {error(features, exact)}")
-    if not has_bf16:
-        report(
-            "genretui, bf16, emulated and so not timed", error(baseline.apart(ours, clips[::4], "bf16")[0], exact[::4])
-        )
-    for precision, measured in rates.items():
-        if measured:
-            report(
-                f"{precision} over the baseline, by medians",
-                f"{statistics.median(measured) / statistics.median(theirs):.2f}×",
-            )
+        for name, variables in (("baseline", {}), ("baseline, tuned malloc", TUNED_MALLOC)):
+            with mock.patch.dict(os.environ, variables):
+                exact, rate, batch = baseline.apart(baseline.time_encoder, clips)
+            rates[name].append(rate)
+            report(f"{name}, batch {batch}", f"{rate:.1f} clips/s")
+        for precision in ("fp32", "bf16") if Compute("auto", 1).has_bf16 else ("fp32",):
+            features, rate = baseline.apart(ours, clips, precision)
+            rates[precision].append(rate)
+            report(f"genretui, {precision}", f"{rate:.1f} clips/s, {error(features, exact)}")
+    for precision in filter(rates.get, ("fp32", "bf16")):
+        rate = statistics.median(rates[precision])
+        report(f"genretui, {precision}, median", f"{rate:.0f} clips/s")
+        for peer in ("baseline", "baseline, tuned malloc"):
+            report(f"  over the {peer}", f"{rate / max(rates[peer]):.1f}× to {rate / min(rates[peer]):.1f}×")
 
 
 if __name__ == "__main__":

@@ -82,9 +82,8 @@ def test_runs_outlive_their_terminal_and_watch_attaches(preset, store, how):
 def test_a_dead_worker_shows_as_lost_whoever_has_its_pid(preset, store):
     ids = submit(store, preset, *ENDLESS)
     catalog = api.Catalog(store)
-    until(lambda: events(store, ids[0]))
-    catalog.refresh()
-    assert [(run.status, run.detail) for run in catalog.runs.values()] == [("running", "training")] * 2
+    until(lambda: catalog.refresh() and {run.detail for run in catalog.runs.values()} == {"training"})
+    assert [run.status for run in catalog.runs.values()] == ["running"] * 2
     (worker,) = all_jobs(store)[0].workers
     state = worker.state()
     os.kill(state.pid, signal.SIGKILL)

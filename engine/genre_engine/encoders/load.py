@@ -45,8 +45,6 @@ def load_encoder(spec: EncoderSpec, weights_id: str, precision: str, compute: Co
             plain.randomize()
         else:
             _load_into(plain, weights_file(spec.weights, weights_id))
-        if compute.on_cpu and precision == "fp32":
-            batch = 1  # the tiles of more clips would leave the core's cache
         return Encoder(samplecnn.FrozenSampleCNN(plain, dtype, compute.device), batch, plain.state_dict())
     path = weights_file(spec.weights, weights_id)
     from genre_engine.encoders import efficientnet  # timm takes seconds to import

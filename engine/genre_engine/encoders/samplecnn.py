@@ -72,10 +72,10 @@ class FrozenSampleCNN:
         self.last = placed(last.weight[:, :, 1]), placed(last.bias)
         self.layers = []
         for layer in middle:
+            kernel = layer.weight
             if self.winograd:
-                kernel = placed(torch.einsum("pk,oik->pio", _vandermonde(3), layer.weight.double()))
-            else:
-                kernel = placed(layer.weight.unsqueeze(2)).contiguous(memory_format=torch.channels_last)
+                kernel = torch.einsum("pk,oik->poi", _vandermonde(3), kernel.double()).flatten(0, 1).unsqueeze(2)
+            kernel = placed(kernel.unsqueeze(2)).contiguous(memory_format=torch.channels_last)
             self.layers.append((kernel, placed(layer.bias)))
 
     def __call__(self, audio: Tensor) -> Tensor:
@@ -98,15 +98,20 @@ class FrozenSampleCNN:
     def _convolve_and_pool(self, x: Tensor, kernel: Tensor, out: Tensor, *, is_audio: bool) -> None:
         """[clips, 6n + 2, channels] into `out`, [clips, 2n, width]."""
         clips, _, width = out.shape
-        if self.winograd:
-            x = x.unfold(1, 8, 6).permute(3, 0, 1, 2).contiguous()
         if is_audio:
             x = (x @ self.first).relu_()
         if self.winograd:
-            points = (self.to_points @ x.view(8, -1)).view(8, -1, x.shape[-1])
-            outputs = self.from_points @ torch.bmm(points, kernel).view(8, -1)
-            torch.amax(outputs.view(2, 3, clips, -1, width), 1, out=out.view(clips, -1, 2, width).movedim(2, 0))
+            points = (self.to_points @ x.unfold(1, 8, 6).mT).view(1, -1, 8 * x.shape[2])
+            # One product for each point, as a grouped convolution: on AMD's cores oneDNN's are twice as fast as
+            # MKL's. A dilation changes nothing at one tap, but without it torch would not pick oneDNN.
+            products = _convolved(points, kernel, groups=8, dilation=2)
+            torch.amax((self.from_points @ products.reshape(-1, 8, width)).view(clips, -1, 3, width), 2, out=out)
         else:
-            outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel).permute(0, 2, 3, 1)
-            a, b, c = outputs.reshape(clips, -1, 3, width).unbind(2)
-            torch.maximum(torch.maximum(a, b), c, out=out)
+            a, b, c = _convolved(x, kernel).reshape(clips, -1, 3, width).unbind(2)
+            torch.maximum(torch.maximum(a, b), c, out=out)  # in bf16, faster than amax
+
+
+def _convolved(x: Tensor, kernel: Tensor, groups: int = 1, dilation: int = 1) -> Tensor:
+    """Of [clips, positions, channels]. Only the two-dimensional convolution takes channels last."""
+    outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel, dilation=dilation, groups=groups)
+    return outputs.permute(0, 2, 3, 1).squeeze(1)
