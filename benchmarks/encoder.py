@@ -18,6 +18,7 @@ from genre_engine.datasets import load_dataset
 from genre_engine.encoders.load import load_encoder
 from genre_engine.spec.datasets import Gtzan
 from genre_engine.spec.encoders import SampleCnn
+from genretui.jobs.submit import WORKER_VARIABLES
 
 ROUNDS = 5
 # The plain network's activations are large. In some processes glibc gives their pages back and faults them in again
@@ -58,7 +59,8 @@ def main(gtzan: str) -> None:
             rates[name].append(rate)
             report(f"{name}, batch {batch}", f"{rate:.1f} clips/s")
         for precision in ("fp32", "bf16") if Compute("auto", 1).has_bf16 else ("fp32",):
-            features, rate = baseline.apart(ours, clips, precision)
+            with mock.patch.dict(os.environ, WORKER_VARIABLES):
+                features, rate = baseline.apart(ours, clips, precision)
             rates[precision].append(rate)
             report(f"genretui, {precision}", f"{rate:.1f} clips/s, {error(features, exact)}")
     for precision in filter(rates.get, ("fp32", "bf16")):

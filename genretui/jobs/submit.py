@@ -28,6 +28,13 @@ from genretui.store.summary import ACTIVE
 
 # Workstations are shared, and more lanes than this mostly wait for the GIL.
 MOST_DEFAULT_THREADS = 16
+WORKER_VARIABLES = {
+    # A worker's parallelism is its lanes; the libraries' own thread pools would only fight them.
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    # Otherwise glibc gives a batch's pages back, and the next batch spends a fifth of its time faulting them in.
+    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
 
 
 def submit(store: Store, plan: Plan, *, gpus: int = 1, threads: int = 0, fresh: bool = False) -> int:
@@ -176,8 +183,7 @@ def _worker_count(resources: Resources) -> int:
 
 
 def _environment(resources: Resources) -> dict[str, str]:
-    # A worker's parallelism is its lanes; the libraries' own thread pools would only fight them.
-    env = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    env = os.environ | WORKER_VARIABLES
     if resources.visible_cards is not None:
         env["CUDA_VISIBLE_DEVICES"] = resources.visible_cards
     return env | {"GENRETUI_CACHE": str(cache_root())}

@@ -73,6 +73,14 @@ def test_the_fast_encoder_is_the_plain_one_on_real_clips(real_data, dtype, limit
     assert error_over_spread(FrozenSampleCNN(plain, dtype, CPU)(audio), plain(audio)) < limit
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("sample", [np.inf, np.nan, -np.nan])
+def test_audio_that_is_not_finite_never_gives_finite_features(dtype, sample):
+    audio = clips(59_049)[:2]
+    audio[0, 1000] = sample
+    assert FrozenSampleCNN(trained_samplecnn(), dtype, CPU)(audio).isfinite().any(1).tolist() == [False, True]
+
+
 @pytest.mark.parametrize("prefix", ["encoder.", "model.encoder."])
 def test_both_layouts_of_clmr_checkpoint_load(tmp_path, prefix):
     plain, audio = trained_samplecnn(), clips(59_049)
@@ -83,7 +91,11 @@ def test_both_layouts_of_clmr_checkpoint_load(tmp_path, prefix):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [({"weight": torch.ones(1)}, "no SampleCNN checkpoint"), ({"code": argparse.Namespace()}, "plain tensors")],
+    [
+        ({"weight": torch.ones(1)}, "no SampleCNN checkpoint"),
+        ({"code": argparse.Namespace()}, "plain tensors"),
+        ({"sequential.0.0.weight": torch.full((128, 1, 3), np.nan)}, "not finite"),
+    ],
 )
 def test_a_wrong_checkpoint_is_never_a_random_start(tmp_path, content, cause):
     torch.save(content, tmp_path / "wrong.pt")

@@ -74,4 +74,6 @@ def _load_into(network: nn.Module, path: Path) -> None:
         if not isinstance(found, Tensor) or found.shape != tensor.shape:
             name = type(network).__name__
             raise InputError(f"{path} is no {name} checkpoint: it has no {key} of shape {list(tensor.shape)}")
+        if not found.isfinite().all():
+            raise InputError(f"{path} has values in {key} that are not finite; its training may have diverged")
         tensor.copy_(found)

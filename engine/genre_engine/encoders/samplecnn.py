@@ -54,9 +54,10 @@ def _vandermonde(terms: int) -> Tensor:
 
 
 class FrozenSampleCNN:
-    """The same function with batch norm folded in, channels last, and pooling before bias and ReLU.
+    """The same function with batch norm folded in, channels last, and pooling before ReLU.
 
-    fp32 goes through Winograd's transform. bf16 has too few bits for that, and convolves directly.
+    fp32 goes through Winograd's transform. bf16 has too few bits for that, and convolves directly. Pooling and ReLU
+    compare the floats' bits as integers, which order the positive ones alike and spare a CPU converting bf16.
     """
 
     def __init__(self, plain: SampleCNN, dtype: torch.dtype, device: torch.device) -> None:
@@ -66,17 +67,20 @@ class FrozenSampleCNN:
         blocks: list[list[Any]] = [list(block.children()) for block in plain.sequential]
         first, *middle, last = (fuse_conv_bn_eval(block[0], block[1]) for block in blocks)
         self.winograd = dtype == torch.float32
+        self.bits = torch.int32 if self.winograd else torch.int16
         self.to_points, self.from_points = placed(_vandermonde(8).inverse().T), placed(_vandermonde(6).T)
         self.first = placed(torch.cat([first.weight[:, 0].T, first.bias[None]]))
         # One position is left for the last layer, so only its middle tap meets anything but padding.
         self.last = placed(last.weight[:, :, 1]), placed(last.bias)
         self.layers = []
         for layer in middle:
-            kernel = layer.weight
+            kernel, bias = layer.weight, layer.bias
             if self.winograd:
                 kernel = torch.einsum("pk,oik->poi", _vandermonde(3), kernel.double()).flatten(0, 1).unsqueeze(2)
+                # What is added at the point 1 is added to all six outputs.
+                bias = torch.outer(torch.eye(8)[_POINTS.index(1)], bias).flatten()
             kernel = placed(kernel.unsqueeze(2)).contiguous(memory_format=torch.channels_last)
-            self.layers.append((kernel, placed(layer.bias)))
+            self.layers.append((kernel, placed(bias)))
 
     def __call__(self, audio: Tensor) -> Tensor:
         # x is [clips, 1 + positions + 4, channels]: its zero rows pad the convolution and fill the last six.
@@ -84,34 +88,33 @@ class FrozenSampleCNN:
         # it is computed tile by tile, as the second layer needs it.
         x = functional.pad(audio.to(self.first.dtype).reshape(len(audio), -1, 3), (0, 1), value=1)
         x = functional.pad(x, (0, 0, 1, 4))
-        for index, (kernel, bias) in enumerate(self.layers):
-            positions, tile = x.shape[1] - 5, _TILE // len(bias) * 6
-            pooled = x.new_empty(len(x), positions // 3 + 5, len(bias))
+        for index, (layer, width) in enumerate(zip(self.layers, WIDTHS[1:-1], strict=True)):
+            positions, tile = x.shape[1] - 5, _TILE // width * 6
+            pooled = x.new_empty(len(x), positions // 3 + 5, width, dtype=self.bits)
             for at in range(0, positions, tile):
                 part = x[:, at : at + tile + 2]
-                out = pooled[:, 1 + at // 3 : 1 + (at + part.shape[1] - 2) // 3]
-                self._convolve_and_pool(part, kernel, out, is_audio=index == 0)
-            x = pooled.add_(bias).relu_()
+                if index == 0:
+                    part = part @ self.first
+                    part.view(self.bits).relu_()
+                windows = self._convolve(part, *layer).reshape(len(x), -1, 3, width).view(self.bits)
+                torch.amax(windows, 2, out=pooled[:, 1 + at // 3 :][:, : windows.shape[1]])
+            x = pooled.relu_().view(x.dtype)
             x[:, 0] = x[:, -4:] = 0
-        return functional.linear(x[:, 1], *self.last).relu_().float()
+        # As an integer a NaN may be negative and vanish, so audio that is not finite is carried to the features.
+        return functional.linear(x[:, 1], *self.last).relu_().float() + 0 * audio.sum(1, keepdim=True)
 
-    def _convolve_and_pool(self, x: Tensor, kernel: Tensor, out: Tensor, *, is_audio: bool) -> None:
-        """[clips, 6n + 2, channels] into `out`, [clips, 2n, width]."""
-        clips, _, width = out.shape
-        if is_audio:
-            x = (x @ self.first).relu_()
-        if self.winograd:
-            points = (self.to_points @ x.unfold(1, 8, 6).mT).view(1, -1, 8 * x.shape[2])
-            # One product for each point, as a grouped convolution: on AMD's cores oneDNN's are twice as fast as
-            # MKL's. A dilation changes nothing at one tap, but without it torch would not pick oneDNN.
-            products = _convolved(points, kernel, groups=8, dilation=2)
-            torch.amax((self.from_points @ products.reshape(-1, 8, width)).view(clips, -1, 3, width), 2, out=out)
-        else:
-            a, b, c = _convolved(x, kernel).reshape(clips, -1, 3, width).unbind(2)
-            torch.maximum(torch.maximum(a, b), c, out=out)  # in bf16, faster than amax
+    def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+        """[clips, 6n + 2, channels] → the outputs of [clips, 6n] positions, in that order."""
+        if not self.winograd:
+            return _convolved(x, kernel, bias)
+        points = (self.to_points @ x.unfold(1, 8, 6).mT).view(1, -1, 8 * x.shape[2])
+        # One product for each point, as a grouped convolution: on AMD's cores oneDNN's are twice as fast as MKL's.
+        # A dilation changes nothing at one tap, but without it torch would not pick oneDNN.
+        products = _convolved(points, kernel, bias, groups=8, dilation=2)
+        return self.from_points @ products.reshape(points.shape[1], 8, -1)
 
 
-def _convolved(x: Tensor, kernel: Tensor, groups: int = 1, dilation: int = 1) -> Tensor:
+def _convolved(x: Tensor, kernel: Tensor, bias: Tensor, groups: int = 1, dilation: int = 1) -> Tensor:
     """Of [clips, positions, channels]. Only the two-dimensional convolution takes channels last."""
-    outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel, dilation=dilation, groups=groups)
+    outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel, bias, dilation=dilation, groups=groups)
     return outputs.permute(0, 2, 3, 1).squeeze(1)
