@@ -1,5 +1,6 @@
 """The app: its four pages, the thread that watches the store, and what the pages do in common."""
 
+import gc
 import importlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -54,7 +55,8 @@ class Genretui(App[str]):
         Binding("T", "toggle_theme", "Light or dark", show=False, tooltip="Switch between light and dark."),
         Binding("ctrl+p", "command_palette", "Commands", show=False, priority=True, tooltip="Search the commands."),
         Binding("question_mark", "help", "Help", tooltip="Show this help."),
-        Binding("q,ctrl+c,ctrl+q", "quit", "Quit", tooltip="Leave. The runs go on."),
+        Binding("q", "quit", "Quit", tooltip="Leave. The runs go on."),
+        Binding("ctrl+c,ctrl+q", "quit", show=False),
     ]
 
     def __init__(self, store: api.Store) -> None:
@@ -104,6 +106,7 @@ class Genretui(App[str]):
     def _gather(self) -> None:
         if self.catalog is None or self.catalog.store != self.store:
             self.catalog = api.Catalog(self.store)
+            gc.freeze()  # a full collection would walk 10,000 runs for a tenth of a second, with keys waiting
         else:
             self.catalog.refresh()
         page = next((screen for screen in reversed(self.screen_stack) if isinstance(screen, Page)), None)
@@ -138,6 +141,9 @@ class Genretui(App[str]):
                 self.call_later(then, answer)
 
         self.push_screen(dialog, answered)
+
+    def delay_update(self, delay: float = 0) -> None:
+        """Textual would hold back the paint for 50 ms after a change of screen, and drop layouts asked for by then."""
 
     async def go(self, name: str) -> Any:
         """Show a page, and return it."""

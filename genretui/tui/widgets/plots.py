@@ -1,10 +1,14 @@
 """Loss and accuracy curves of one run, or of several overlaid."""
 
+import contextlib
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from textual.app import ComposeResult
+from textual.app import ComposeResult, RenderResult
 from textual.containers import Horizontal, Vertical
+from textual.timer import Timer
+from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 from genretui.analysis.curves import Curves, Points
@@ -15,6 +19,8 @@ from genretui.tui.widgets.lines import Line, Lines, wrapped
 
 MOST_OVERLAID = 6
 _MEASURES = ("loss", "accuracy")
+# A plot is sent to the terminal whole, at about eight bytes a cell. Curves that grow fast are redrawn at this rate.
+_CELLS_A_SECOND = 2000
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,11 @@ class Plot(PlotWidget, can_focus=False, inherit_bindings=False):
         self.set_x_formatter(_Ticks(6, whole=True))
         self.set_y_formatter(_Ticks(5))
 
+    def render(self) -> RenderResult:
+        # The canvas would otherwise ask for a repaint after every cell that it sets.
+        with self.query_one("#plot", Canvas).batch_refresh() if self._needs_rerender else contextlib.nullcontext():
+            return super().render()
+
 
 class CurvePlots(Vertical):
     """Each curve ends in a letter or its run's number, so none is known by colour alone."""
@@ -60,6 +71,8 @@ class CurvePlots(Vertical):
         self._about = Lines(self._legend, id="about")
         self._titles = {measure: Lines() for measure in _MEASURES}
         self._plots = {measure: Plot() for measure in _MEASURES}
+        self._next_plot = 0.0
+        self._waiting: Timer | None = None
 
     def compose(self) -> ComposeResult:
         yield self._about
@@ -77,8 +90,9 @@ class CurvePlots(Vertical):
 
     def show(self, traces: Sequence[Trace]) -> None:
         if traces != self._traces:
-            self._traces = traces
-            self._redraw()
+            earlier, self._traces = self._traces, traces
+            only_grew = [(t.name, bool(t.series)) for t in traces] == [(t.name, bool(t.series)) for t in earlier]
+            self._redraw(self._next_plot - time.monotonic() if only_grew else 0)
 
     def _legend(self, width: int) -> list[Line]:
         if len(self._traces) == 1:
@@ -87,11 +101,22 @@ class CurvePlots(Vertical):
         pens = ink_of(self.app).pens
         return [[(f"{i + 1} ", pens[i]), (trace.name, "")] for i, trace in enumerate(self._traces)]
 
-    def _redraw(self) -> None:
+    def _redraw(self, wait: float = 0) -> None:
+        """The latest figures at once, and the plots after `wait` seconds."""
         self._about.redraw()
         self.query_one(Horizontal).display = any(trace.series for trace in self._traces)
         for measure in _MEASURES:
             self._titles[measure].show([self._title(measure)])
+        if wait <= 0:
+            self._plot_both()
+        elif self._waiting is None:
+            self._waiting = self.set_timer(wait, self._plot_both)
+
+    def _plot_both(self) -> None:
+        if self._waiting is not None:
+            self._waiting.stop()
+        self._waiting, self._next_plot = None, time.monotonic() + self.size.area / _CELLS_A_SECOND
+        for measure in _MEASURES:
             self._plot(measure)
 
     def _title(self, measure: str) -> Line:
