@@ -25,4 +25,4 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 screenshots: $(READY)
-	$(BIN)/python scripts/screenshots.py $(GTZAN)
+	$(BIN)/python -m scripts.screenshots $(GTZAN)

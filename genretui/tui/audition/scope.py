@@ -59,7 +59,8 @@ def spectrogram(mel: NDArray[np.float32], width: int, height: int, ink: Ink | No
 def levels_of(take: Take) -> str:
     peak = f"{20 * math.log10(take.peak):.1f} dB" if take.peak else "none"
     loudness = "silent" if take.loudness is None else f"{take.loudness:.1f} LUFS"
-    return f"peak {peak}  {loudness}  clip {take.clipped:.1%}"
+    clipped = "<0.1%" if 0 < take.clipped < 0.001 else f"{take.clipped:.1%}"
+    return f"peak {peak}  {loudness}  clip {clipped}"
 
 
 class Scope(Lines):

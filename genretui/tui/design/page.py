@@ -54,6 +54,7 @@ class DesignPage(Page[Standing]):
         self._standing: Standing | None = None
         self._gathered: tuple[Review | None, Mapping[str, api.Run] | None] = (None, None)
         self._is_reviewing = False
+        self._is_new = False  # a preset that was just opened takes the cursor to its first problem
 
     def body(self) -> ComposeResult:
         self._summary, self._help = Lines(self._summary_line, id="summary"), Lines(self._help_lines, id="help")
@@ -93,7 +94,8 @@ class DesignPage(Page[Standing]):
     def _reviewed(self, found: Review) -> None:
         self._review, self._is_reviewing = found, False
         self._form.problems = found.problems
-        self._form.rebuild()
+        is_new, self._is_new = self._is_new and self._is_current, self._is_new and not self._is_current
+        self._form.rebuild(found.problems[0].key if is_new and found.problems else None)
         self._cells.show(found.cells)
         self._show_data()
         self._check()
@@ -243,6 +245,7 @@ class DesignPage(Page[Standing]):
 
         def opened(_: None) -> None:
             self._form.rebuild("name")
+            self._is_new = True
             self._check()
 
         if self.app.draft.is_unsaved:

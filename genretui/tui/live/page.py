@@ -64,6 +64,7 @@ class LivePage(Page[LiveView]):
         self._stages.show(self._stage_lines)
         self._heat.show_grid(view.grid, view.cell if is_current else None, self._asked.overlaid)
         self._plots.show(view.traces)
+        self.set_class(not any(trace.series for trace in view.traces), "-no-curves")
         self._telemetry.show(lambda width: telemetry_lines(view.devices, width))
         is_following = self._log.cursor >= len(earlier.log) - 1 or view.cell != earlier.cell
         self._log.show(view.log, len(view.log) if is_following else None)

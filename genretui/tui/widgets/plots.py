@@ -99,7 +99,10 @@ class CurvePlots(Vertical):
             (trace,) = self._traces
             return [*wrapped(trace.name, width, "bold"), *wrapped("" if trace.series else trace.remark, width, "muted")]
         pens = ink_of(self.app).pens
-        return [[(f"{i + 1} ", pens[i]), (trace.name, "")] for i, trace in enumerate(self._traces)]
+        return [
+            [(f"{i + 1} ", pens[i]), (trace.name, ""), ("" if trace.series else f"  {trace.remark}", "muted")]
+            for i, trace in enumerate(self._traces)
+        ]
 
     def _redraw(self, wait: float = 0) -> None:
         """The latest figures at once, and the plots after `wait` seconds."""
