@@ -9,10 +9,19 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
 GENRETUI = str(Path(sys.executable).with_name("genretui"))
+# A plain network's activations are large. In many processes glibc gives their pages back and faults them in again for
+# each layer, which can halve its speed. These settings rule that out.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(16 << 30)}
+
+
+def with_variables(variables: dict[str, str]) -> contextlib.AbstractContextManager:
+    """For the processes that start within it."""
+    return mock.patch.dict(os.environ, variables)
 
 
 @contextlib.contextmanager

@@ -1,17 +1,15 @@
 """SampleCNN features against the baseline: python -m benchmarks.encoder GTZAN"""
 
-import os
 import statistics
 import sys
 import time
-from unittest import mock
 
 import numpy as np
 import psutil
 import torch
 
 from benchmarks import baseline
-from benchmarks.bench import report, scratch
+from benchmarks.bench import TUNED_MALLOC, report, scratch, with_variables
 from genre_engine.audio.decode import decode
 from genre_engine.compute import Compute
 from genre_engine.datasets import load_dataset
@@ -21,9 +19,6 @@ from genre_engine.spec.encoders import SampleCnn
 from genretui.jobs.submit import WORKER_VARIABLES
 
 ROUNDS = 5
-# The plain network's activations are large. In some processes glibc gives their pages back and faults them in again
-# for each layer, which halves its speed. These settings rule that out.
-TUNED_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 def ours(clips: np.ndarray, precision: str) -> tuple[np.ndarray, float]:
@@ -48,18 +43,22 @@ def error(features: np.ndarray, exact: np.ndarray) -> str:
     return f"error {np.sqrt(np.mean(difference**2)):.1e} of the spread (largest {difference.max():.1e})"
 
 
-def main(gtzan: str) -> None:
+def real_clips(gtzan: str) -> np.ndarray:
     tracks = load_dataset(Gtzan(path=gtzan)).tracks[::4]
-    clips = np.stack([decode(track.source)[200_000 : 200_000 + baseline.CLIP] for track in tracks])
+    return np.stack([decode(track.source)[200_000 : 200_000 + baseline.CLIP] for track in tracks])
+
+
+def main(gtzan: str) -> None:
+    clips = real_clips(gtzan)
     rates: dict[str, list[float]] = {"baseline": [], "baseline, tuned malloc": [], "fp32": [], "bf16": []}
     for _ in range(ROUNDS):
         for name, variables in (("baseline", {}), ("baseline, tuned malloc", TUNED_MALLOC)):
-            with mock.patch.dict(os.environ, variables):
+            with with_variables(variables):
                 exact, rate, batch = baseline.apart(baseline.time_encoder, clips)
             rates[name].append(rate)
             report(f"{name}, batch {batch}", f"{rate:.1f} clips/s")
         for precision in ("fp32", "bf16") if Compute("auto", 1).has_bf16 else ("fp32",):
-            with mock.patch.dict(os.environ, WORKER_VARIABLES):
+            with with_variables(WORKER_VARIABLES):
                 features, rate = baseline.apart(ours, clips, precision)
             rates[precision].append(rate)
             report(f"genretui, {precision}", f"{rate:.1f} clips/s, {error(features, exact)}")

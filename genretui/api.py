@@ -116,7 +116,8 @@ def run(
     from genretui.jobs.planner import plan
     from genretui.jobs.submit import submit
 
-    store, planned = store or Store.open(), plan(preset)
+    store = store or Store.open()
+    planned = plan(preset, store)
     submit(store, planned, gpus=gpus, threads=threads, fresh=fresh)
     catalog = Catalog(store)
     for _ in follow(catalog, planned.ids):
@@ -134,6 +135,7 @@ def describe(store: Store, run: Run) -> dict[str, Any]:
         "detail": run.detail,
         "path": f"{store.root}/{run.id}",
         "spec": run.spec,
+        "leaky": run.is_leaky,
         "tags": list(run.tags),
         "note": run.note,
         **scores,

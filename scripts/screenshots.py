@@ -73,6 +73,7 @@ def main(gtzan: Path) -> None:
             "XDG_STATE_HOME": f"{home}/state",
             "GENRETUI_AUDIO": "browser",
         }
+        os.environ |= {"LOGNAME": "you", "SSH_CONNECTION": "laptop 50000 workstation 22"}
         screens = asyncio.run(_use(api.Store.open(home / "runs"), home / "gtzan"))
     _draw(screens)
 

@@ -10,6 +10,7 @@ from genretui import api
 from genretui.jobs.queue import all_jobs
 from tests.support import write_music
 
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 

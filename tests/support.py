@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import signal
@@ -38,6 +39,22 @@ def write_music(root, genres=("bass", "mid", "treble"), tracks=6, seconds=3.0):
         for number in range(tracks):
             samples = tone(110 * 5**index * rng.uniform(0.8, 1.25), seconds)
             write_wav(root / genre / f"{number}.wav", samples + rng.normal(0, 0.03, len(samples)))
+    return root
+
+
+def write_fma(root, rows):
+    """FMA's layout. A row is (id, subset, split, genre, artist); each file holds only its id."""
+    (root / "fma_metadata").mkdir(parents=True)
+    with (root / "fma_metadata/tracks.csv").open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["", "album", "album", "artist", "set", "set", "track"])
+        writer.writerow(["", "id", "information", "id", "split", "subset", "genre_top"])
+        writer.writerow(["track_id", *[""] * 6])
+        for number, subset, split, genre, artist in rows:
+            writer.writerow([number, 1, '<p>Two\nlines, "quoted"</p>', artist, split, subset, genre])
+            clip = root / f"fma_medium/{int(number) // 1000:03}/{int(number):06}.mp3"
+            clip.parent.mkdir(parents=True, exist_ok=True)
+            clip.write_text(str(number))
     return root
 
 

@@ -1,5 +1,6 @@
 """Where the work runs: a device, and the lanes that feed it."""
 
+import contextlib
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +15,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 # Enough to keep a card busy while other lanes crop and draw noise.
 _CUDA_LANES = 3
+
+
+def _on_one_core() -> None:
+    torch.get_num_threads()  # torch sets a thread up at its first use, and would then undo the next line
+    torch.set_num_threads(1)
 
 
 class Compute:
@@ -31,7 +37,7 @@ class Compute:
         self.lanes = threads if self.on_cpu else min(threads, _CUDA_LANES)
         torch.set_num_threads(1)
         torch.backends.cudnn.allow_tf32 = False  # fp32 means fp32
-        self._pool = ThreadPoolExecutor(self.lanes, "lane", initializer=torch.set_num_threads, initargs=(1,))
+        self._pool = ThreadPoolExecutor(self.lanes, "lane", initializer=_on_one_core)
 
     @property
     def name(self) -> str:
@@ -42,6 +48,15 @@ class Compute:
         if self.on_cpu:
             return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+
+    @contextlib.contextmanager
+    def all_cores(self) -> Iterator[None]:
+        """For a batch that cannot be parted, as under batch norm. Its rounding then depends on the cores."""
+        torch.set_num_threads(self.lanes)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(1)
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results in order. Only a few items are taken ahead, so memory does not grow with their number."""

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import numpy as np
 
 Place = str | int
+RUN_ID = re.compile(r"[0-9a-f]{12}")
 
 
 def digest(value: object, length: int = 32) -> str:

@@ -15,9 +15,13 @@ class Cell:
     def finished(self) -> list[Run]:
         return [run for run in self.runs if run.status == "finished"]
 
+    @property
+    def ranks(self) -> bool:
+        return any(run.ranks for run in self.runs)
+
     def mean(self, split: str, score: str = "accuracy") -> float | None:
         """Over the seeds that have finished."""
-        values = [getattr(run, split)[score] for run in self.finished]
+        values = [scores[score] for run in self.finished if (scores := getattr(run, split))]
         return statistics.fmean(values) if values else None
 
 
@@ -30,15 +34,20 @@ def cells_of(runs: Iterable[Run]) -> list[Cell]:
 
 def selection_score(runs: Sequence[Run]) -> str:
     """The validation score that ranks these runs: their `train.select_by`, if they agree on one."""
-    asked = {run.section("train").get("select_by") for run in runs}
+    asked = {run.section("train").get("select_by") for run in runs} - {None}
     return "macro_f1" if asked == {"macro_f1"} else "accuracy"
 
 
 def best_cells(runs: Sequence[Run]) -> list[Cell]:
-    """For each data set, the cell with the best validation score. Test scores play no part."""
+    """For each data set, the cell with the best validation score. Test scores and leaky ones play no part."""
     score = selection_score(runs)
     by_dataset: dict[str, list[Cell]] = {}
     for cell in cells_of(runs):
-        if cell.finished:
+        if cell.ranks:
             by_dataset.setdefault(cell.runs[0].parts[0], []).append(cell)
     return [max(cells, key=lambda cell: cell.mean("valid", score) or 0) for cells in by_dataset.values()]
+
+
+def rank_of(run: Run, split: str, score: str = "accuracy") -> float:
+    """A sort key: the best first, and last the runs whose scores may not be set against others."""
+    return -float(getattr(run, split)[score]) if run.ranks else 1

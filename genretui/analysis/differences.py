@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from genretui.store.index import SECTIONS, table_of
 from genretui.store.summary import Run
-from genretui.text import printable
+from genretui.text import interval, percent, printable, with_interval
 
 
 def value_text(value: Any) -> str:
@@ -34,6 +34,7 @@ def label_of(table: Mapping[str, Any], keys: Mapping[str, set[str]] | None = Non
     unnamed = [key for key in shown if short and key != "p" and "p" in table]
     words = [
         "demo (synthetic)" if kind == "demo" else printable(kind),
+        "(leaky)" * (table.get("split") == "shuffled-segments"),
         "/".join(value_text(table[key]) for key in unnamed),
         *(f"{key}={value_text(table[key])}" for key in shown if key not in unnamed),
     ]
@@ -82,3 +83,18 @@ class Differences:
     def name(self, run: Run) -> str:
         parts = [*filter(None, self.cell(run)), *[f"seed {run.seed}"] * self.by_seed]
         return " · ".join(parts) or self.shared.get("head", run.id)
+
+
+def margin_of(run: Run) -> str:
+    """What stands beside a run's scores in a table: the test accuracy's interval, or why they are no ordinary ones."""
+    if run.valid and not run.ranks:
+        return "leaky" if run.is_leaky else "k-NN"
+    return interval(run.test["accuracy_interval"]) if run.test else ""
+
+
+def score_text(run: Run, scores: Mapping[str, Any]) -> str:
+    """One split's scores in a line."""
+    if run.is_leaky:  # segments are not independent, so they have no interval
+        return f"accuracy {percent(scores['accuracy'])}   macro F1 {percent(scores['macro_f1'])}   leaky, by segment"
+    more = "by k-NN" if run.is_pretraining else f"by segment {percent(scores['segment_accuracy'])}"
+    return f"accuracy {with_interval(scores, 'accuracy')}   macro F1 {with_interval(scores, 'macro_f1')}   {more}"

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from genretui import api
-from genretui.analysis.cells import best_cells, selection_score
-from genretui.analysis.differences import Differences, label_of
+from genretui.analysis.cells import best_cells, rank_of, selection_score
+from genretui.analysis.differences import Differences, label_of, margin_of, score_text
 from genretui.analysis.query import matching
 from genretui.cli.console import (
     JsonOption,
@@ -27,9 +27,9 @@ from genretui.store.index import SECTIONS
 from genretui.store.lines import Tail
 from genretui.store.runs import scores_in
 from genretui.store.summary import ACTIVE, by_experiment
-from genretui.text import counted, interval, percent, printable, printable_lines, with_interval
+from genretui.text import counted, percent, printable, printable_lines, with_interval
 
-_NUMBERS = {"valid", "test", "95%", "test F1", "seed"}
+_NUMBERS = {"valid", "test", "95%", "test F1", "segments", "seed"}
 _Target = Annotated[str, typer.Argument(metavar="TARGET", help="An experiment's name or a run's id prefix.")]
 
 
@@ -41,15 +41,12 @@ def _print_runs(runs: Sequence[api.Run], *, title: str = "") -> Differences:
     rows = []
     for run in runs:
         valid, test = run.valid or {}, run.test or {}
-        scores = (
-            percent(valid.get(score)),
-            percent(test.get("accuracy")),
-            interval(test.get("accuracy_interval")),
-        )
+        scores = (percent(valid.get(score)), percent(test.get("accuracy")), margin_of(run))
+        more = (percent(test.get("macro_f1")), percent(test.get("segment_accuracy")))
         settings = (*differences.row(run), " ".join(run.tags))
-        rows.append([run.id, run.status * show_status, *scores, percent(test.get("macro_f1")), *settings])
+        rows.append([run.id, run.status * show_status, *scores, *more, *settings])
     valid_title = "valid" if score == "accuracy" else "valid F1"
-    header = ["run", "status", valid_title, "test", "95%", "test F1", *differences.columns, "tags"]
+    header = ["run", "status", valid_title, "test", "95%", "test F1", "segments", *differences.columns, "tags"]
     print_table(header, rows, {valid_title, *_NUMBERS})
     return differences
 
@@ -68,12 +65,12 @@ def _notices(store: api.Store, runs: Sequence[api.Run]) -> list[str]:
 
 
 def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -> None:
-    """Best on validation first."""
+    """Best on validation first, and leaky runs last, in the grid's order."""
     if as_json:
         print_json([api.describe(store, run) for run in runs])
     elif runs:
         score = selection_score(runs)
-        differences = _print_runs(sorted(runs, key=lambda run: -run.valid[score] if run.valid else 1))
+        differences = _print_runs(sorted(runs, key=lambda run: rank_of(run, "valid", score)))
         for cell in best_cells(runs) if len({tuple(run.parts) for run in runs}) > 1 else ():
             first, *others = cell.finished
             test = with_interval(first.test, "accuracy")
@@ -81,7 +78,12 @@ def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -
                 test = f"{percent(cell.mean('test'))}, the mean of {len(cell.finished)} seeds"
             name = " · ".join(filter(None, differences.cell(first)))
             print(printable(f"Best on validation: {name}. Its test accuracy is {test}."))
-    for line in (*_notices(store, runs), *_details(runs)):
+    hints = [
+        f"To build on its weights: --set encoder.weights={r.id}"
+        for r in runs
+        if r.is_pretraining and r.status == "finished"
+    ]
+    for line in (*_notices(store, runs), *_details(runs), *hints[:1] * (len(hints) == 1)):
         say(line)
     if failed := [run for run in runs if run.status == "failed"]:
         say(f"For a traceback: genretui logs {failed[0].id}")
@@ -141,8 +143,10 @@ def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None)
     }
     for split, scores in (("valid", run.valid), ("test", run.test)):
         if scores:
-            both = f"accuracy {with_interval(scores, 'accuracy')}, macro F1 {with_interval(scores, 'macro_f1')}"
-            facts[split] = f"{both}; 95% intervals over {counted(scores['count'], 'track')}"
+            facts[split] = score_text(run, scores)
+    if run.valid and not run.is_leaky:
+        counts = " and ".join(f"{scores['count']:,}" for scores in (run.valid, run.test) if scores)
+        facts["intervals"] = f"95%, over {counts} tracks"
     print_table(["", ""], [fact for fact in facts.items() if fact[1]])
     if run.test:
         _print_genres(record["data"]["genres"], scores_in(record, "test"))

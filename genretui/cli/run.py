@@ -51,7 +51,7 @@ def run(
 ) -> None:
     """Run a preset and follow it. Finished runs are reused."""
     store, cards = api.Store.open(runs), _cards(gpus or "1")
-    plan = api.plan(api.load_preset(preset, settings or ()))
+    plan = api.plan(api.load_preset(preset, settings or ()), store)
     catalog = api.Catalog(store)
     finished = set() if fresh else {run.id for run in catalog.runs_of(plan.ids) if run.status == "finished"}
     estimate = api.estimate_seconds([run for run in plan.runs if run.id not in finished])
@@ -155,7 +155,8 @@ def _report(catalog: api.Catalog, run_ids: Sequence[str], as_json: bool) -> None
 def _print_plan(plan: "Plan", finished: set[str], as_json: bool) -> None:
     for dataset in plan.datasets:
         sizes = " / ".join(f"{len(dataset.part(split)):,} {split}" for split in ("train", "valid", "test"))
-        say(f"{'Synthetic data' if dataset.synthetic else 'Data'}: {len(dataset.genres)} genres, {sizes} tracks")
+        data, items = "Synthetic data" if dataset.synthetic else "Data", "segments" if dataset.is_leaky else "tracks"
+        say(f"{data}: {len(dataset.genres) or 'no'} genres, {sizes} {items}")
         for notice in dataset.notices:
             say(notice)
     if as_json:

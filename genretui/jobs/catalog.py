@@ -7,16 +7,23 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from genre_engine.errors import InputError, did_you_mean
+from genre_engine.keys import RUN_ID
 from genretui.jobs.queue import Job, StageProgress, WorkerState, queued_ids
 from genretui.store.experiments import Experiment, read_experiments
 from genretui.store.index import Index
-from genretui.store.layout import EXPERIMENTS_CHANGED, RUN_ID, Store
+from genretui.store.layout import EXPERIMENTS_CHANGED, Store
 from genretui.store.lines import Tail
 from genretui.store.runs import SETTLED
 from genretui.store.summary import ACTIVE, Run
 
-DOING = {"load": "loading the encoder", "decode": "decoding", "encode": "encoding", "train": "training"}
-STAGE_UNITS = {"decode": "tracks", "encode": "tracks", "train": "runs"}
+DOING = {
+    "load": "loading the encoder",
+    "decode": "decoding",
+    "encode": "encoding",
+    "pretrain": "pre-training",
+    "train": "training",
+}
+STAGE_UNITS = {"decode": "tracks", "encode": "tracks", "pretrain": "runs", "train": "runs"}
 # Changes that no writer announced, such as a file damaged in place, are found this often.
 _SWEEP_SECONDS = 30
 

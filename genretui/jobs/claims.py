@@ -13,8 +13,8 @@ from genre_engine.datasets.tracks import Dataset
 from genre_engine.errors import cause_of
 from genre_engine.files import write_atomic
 from genre_engine.training.features import Features
-from genre_engine.training.learner import Epoch
-from genre_engine.training.outcome import SCORED, Outcome
+from genre_engine.training.outcome import Outcome
+from genre_engine.training.trainee import Epoch
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.planner import PlannedRun
 from genretui.jobs.queue import Job
@@ -73,18 +73,19 @@ class Claim:
         """Epochs after the last checkpoint are trained again on resuming, but logged once."""
         if epoch["epoch"] > self._logged_epoch:
             append_event(self.folder.events, "epoch", **epoch)
-            self.folder.say(
-                f"epoch {epoch['epoch']}: loss {epoch['train_loss']:.4f}, validation loss "
-                f"{epoch['valid_loss']:.4f}, validation accuracy {percent(epoch['valid_accuracy'])}"
-            )
+            figures = [f"loss {epoch['train_loss']:.4f}"]
+            figures += [f"valid loss {epoch['valid_loss']:.4f}"] if "valid_loss" in epoch else []
+            figures += [f"valid accuracy {percent(epoch['valid_accuracy'])}"] if "valid_accuracy" in epoch else []
+            self.folder.say(f"epoch {epoch['epoch']}: {', '.join(figures)}")
 
     def finish(self, outcome: Outcome, dataset: Dataset) -> None:
-        write_atomic(self.folder.weights, safetensors.torch.save(dict(outcome.weights)))
+        weights = {name: tensor.cpu().contiguous().clone() for name, tensor in outcome.weights.items()}
+        write_atomic(self.folder.weights, safetensors.torch.save(weights))
         self.folder.write_predictions(
             dataset.genres,
             (
                 Prediction(track.name, split, track.genre, dataset.genres[row.argmax()], row.tolist())
-                for split in SCORED
+                for split in outcome.probabilities
                 for track, row in zip(dataset.part(split), outcome.probabilities[split], strict=True)
             ),
         )

@@ -4,29 +4,30 @@ import hashlib
 import time
 import traceback
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import safetensors.torch
 
 from genre_engine.audio.cache import decode_all, readable
+from genre_engine.audio.fingerprints import Fingerprints
 from genre_engine.compute import Compute
-from genre_engine.datasets.tracks import Dataset
+from genre_engine.datasets.digests import file_digest
+from genre_engine.datasets.tracks import Dataset, Track
 from genre_engine.errors import is_disk_full
 from genre_engine.files import write_atomic
 from genre_engine.training.features import Features
 from genre_engine.training.table import distinct_clips, gather
 from genretui.jobs.claims import Claim, claim_runs
-from genretui.jobs.fitting import fit_group
+from genretui.jobs.fitting import Unwanted, fit_heads, fit_whole
 from genretui.jobs.monitor import Monitor
+from genretui.jobs.parents import fingerprints_of, refuse_if_any
 from genretui.jobs.planner import PlannedRun
 from genretui.jobs.queue import Job
 from genretui.jobs.speeds import Speeds
 from genretui.jobs.tasks import Task, encoder_key
 from genretui.store.runs import SETTLED, DamagedRun, RunFolder
-
-
-class _Unwanted(Exception):
-    """Every run that a task is for has been stopped."""
+from genretui.text import counted
 
 
 class Executor:
@@ -34,6 +35,7 @@ class Executor:
         self._job, self._monitor = job, monitor
         self._loaded: dict[Hashable, tuple[Features, str | None]] = {}
         self._readable: dict[str, tuple[Dataset, dict[str, str]]] = {}
+        self._heard: dict[tuple[str, str], list[Track]] = {}
         self._speeds = Speeds()
 
     @cached_property
@@ -54,13 +56,12 @@ class Executor:
             return
         self._monitor.state.serving = [run.id for run in runs]
         try:
-            {"load": self._load, "decode": self._decode, "encode": self._encode, "train": self._train}[task.stage](
-                task, runs
-            )
-        except _Unwanted:
+            preparing = {"load": self._load, "decode": self._decode, "encode": self._encode}
+            preparing.get(task.stage, self._train)(task, runs)
+        except Unwanted:
             pass
         except Exception as error:
-            if is_disk_full(error) or task.stage == "train":
+            if is_disk_full(error) or task.stage.endswith("train"):
                 raise
             self._monitor.say(f"could not {task.stage}:\n{traceback.format_exc()}")
             # Training makes what decoding and encoding left undone, and so finds the runs that are at fault.
@@ -77,14 +78,23 @@ class Executor:
 
     def _check_wanted(self, runs: Sequence[PlannedRun]) -> None:
         if not any(run.id in self._monitor.wanted for run in runs):
-            raise _Unwanted
+            raise Unwanted
 
     def _features(self, run: PlannedRun) -> tuple[Features, str | None]:
         """The run's encoder, and the store's copy of its weights. One encoder is in memory at a time."""
         key = encoder_key(run)
         if key not in self._loaded:
             self._loaded.clear()
-            features, file = Features(run.spec, run.weights, self._compute), None
+            spec, weights = run.spec, run.weights
+            if run.parent:
+                # Features go by the weights themselves, which --fresh may change under the same id.
+                fingerprints_of(self._job.store, run.parent)
+                path = RunFolder(self._job.store, run.parent).weights
+                spec, weights = (
+                    replace(spec, encoder=spec.encoder.model_copy(update={"weights": str(path)})),
+                    file_digest(path),
+                )
+            features, file = Features(spec, weights, self._compute), None
             if state := features.encoder.state:
                 content = safetensors.torch.save({name: tensor.contiguous() for name, tensor in state.items()})
                 path = self._job.store.weights / f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
@@ -125,11 +135,24 @@ class Executor:
 
     def _train(self, task: Task, runs: Sequence[PlannedRun]) -> None:
         for claims in claim_runs(self._job, runs, self._monitor):
-            self._monitor.say(f"training {len(claims)} {runs[0].spec.head.kind} heads")
-            began = time.monotonic()
+            self._monitor.say(f"training {counted(len(claims), f'{runs[0].spec.network.head.kind} head')}")
+            began, clips_before = time.monotonic(), self._monitor.clips
             self._fit_or_fail(claims)
             if all(claim.record["status"] == "finished" for claim in claims):
-                self._speeds.note_training([claim.run for claim in claims], time.monotonic() - began)
+                self._speeds.note_training(
+                    [claim.run for claim in claims], self._monitor.clips - clips_before, time.monotonic() - began
+                )
+
+    def _check_fingerprints(self, claim: Claim, dataset: Dataset) -> None:
+        """Pre-training records what it hears, and a run on its weights is refused if that has its test tracks."""
+        parent, store = claim.run.parent, self._job.store
+        if claim.run.spec.is_pretraining:
+            heard = Fingerprints.of(dataset.part("train"), fingerprints_of(store, parent) if parent else None)
+            write_atomic(claim.folder.fingerprints, heard.saved())
+        elif parent:
+            if (parent, dataset.digest) not in self._heard:
+                self._heard[parent, dataset.digest] = fingerprints_of(store, parent).heard(dataset.part("test"))
+            refuse_if_any(self._heard[parent, dataset.digest], parent)
 
     def _fit_or_fail(self, claims: Sequence[Claim]) -> None:
         runs = [claim.run for claim in claims]
@@ -137,15 +160,20 @@ class Executor:
             (features, weights_file), (dataset, unreadable) = self._features(runs[0]), self._data(runs[0])
             for claim in claims:
                 claim.start(features, weights_file, dataset, unreadable)
-            table, parts = gather(dataset, [r.spec for r in runs], features, lambda: self._check_wanted(runs))
-            fit_group(claims, dataset, table, parts, self._compute, self._monitor)
-        except _Unwanted:
+            self._check_fingerprints(claims[0], dataset)
+            if runs[0].spec.encoder.trains:
+                fit_whole(claims, dataset, features, self._monitor)
+            else:
+                table, parts = gather(dataset, [r.spec for r in runs], features, lambda: self._check_wanted(runs))
+                fit_heads(claims, dataset, table, parts, self._compute, self._monitor)
+        except Unwanted:
             raise
         except Exception as error:
             if is_disk_full(error):
                 raise
-            if len(claims) == 1:
-                claims[0].fail(error)
+            if len(claims) == 1 or runs[0].spec.encoder.trains:
+                for claim in (claim for claim in claims if claim.is_open):
+                    claim.fail(error)
                 return
             self._monitor.say(f"could not train these heads together:\n{traceback.format_exc()}")
         else:

@@ -2,26 +2,38 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from safetensors import SafetensorError
 
 from genre_engine.compute import Compute
 from genre_engine.datasets.tracks import Dataset
+from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
 from genre_engine.spec.heads import Svm
-from genre_engine.training.epochs import score_learner, train_epoch
+from genre_engine.spec.run import RunSpec
+from genre_engine.training.contrastive import Pretraining
+from genre_engine.training.end_to_end import EndToEnd
+from genre_engine.training.epochs import kept_model, train_epoch
+from genre_engine.training.features import Features
 from genre_engine.training.learner import Learner
-from genre_engine.training.outcome import NotFinite
+from genre_engine.training.outcome import NotFinite, Outcome
 from genre_engine.training.table import FeatureTable, Parts
+from genre_engine.training.trainee import Epoch, Trainee
 from genretui.jobs.claims import Claim
 from genretui.jobs.monitor import Monitor
 
-# A head's epoch can take less time than writing its checkpoint, so a kill may cost this much. A stop costs none.
+T = TypeVar("T", bound=Trainee)
+# An epoch can take less time than writing its checkpoint, so a kill may cost this much.
 _CHECKPOINT_SECONDS = 5.0
 
 
-def fit_group(
+class Unwanted(Exception):
+    """Every run that a task is for has been stopped."""
+
+
+def fit_heads(
     claims: Sequence[Claim],
     dataset: Dataset,
     table: FeatureTable,
@@ -29,7 +41,7 @@ def fit_group(
     compute: Compute,
     monitor: Monitor,
 ) -> None:
-    """Each run ends finished, failed on a loss that is not finite, or released because it was stopped."""
+    """On a frozen encoder's features."""
     if isinstance(claims[0].run.spec.head, Svm):
         from genre_engine.training.svm_fit import fit_and_score_svm  # scikit-learn takes a second to import
 
@@ -40,33 +52,85 @@ def fit_group(
             monitor.advance(done)
         return
 
-    active = {_resumed(claim, table, part): claim for claim, part in zip(claims, parts, strict=True)}
-    saved_at = time.monotonic()
-    while active:
+    def epochs(learners: list[Learner]) -> Iterable[tuple[Learner, Epoch | NotFinite]]:
+        monitor.clips += sum(len(learner.parts["train"].rows) for learner in learners)
+        return train_epoch(learners, table, compute)
+
+    parts_of = {claim.run.spec.network: own for claim, own in zip(claims, parts, strict=True)}
+    active = _resumed(claims, lambda spec: Learner(spec, table, parts_of[spec]))
+    _train(active, epochs, lambda learner: kept_model(learner, table).outcome, dataset, monitor)
+
+
+def fit_whole(claims: Sequence[Claim], dataset: Dataset, features: Features, monitor: Monitor) -> None:
+    """With the encoder. A stop within an epoch goes back to its start, if the checkpoint is of that."""
+    active: dict[Pretraining | EndToEnd, list[Claim]] = {}
+
+    def tick(clips: int) -> None:
+        monitor.clips += clips
+        monitor.advance(sum(one.progress * len(own) for one, own in active.items()))
+        if not any(claim.run.id in monitor.wanted for claim in claims) and all(one.is_saved for one in active):
+            raise Unwanted
+
+    def outcomes(trainee: Pretraining | EndToEnd) -> Callable[[RunSpec], Outcome]:
+        return trainee.kept_model().outcome if isinstance(trainee, EndToEnd) else lambda _: trainee.outcome()
+
+    kind = Pretraining if claims[0].run.spec.is_pretraining else EndToEnd
+    with features.compute.all_cores():
+        active |= _resumed(claims, lambda spec: kind(spec, dataset, features, tick))
+        _train(active, lambda trainees: ((one, one.train_epoch()) for one in trainees), outcomes, dataset, monitor)
+
+
+def _resumed(claims: Sequence[Claim], make: Callable[[RunSpec], T]) -> dict[T, list[Claim]]:
+    """Runs with one network share its training, if they were left at the same point."""
+    alike: dict[tuple[RunSpec, bytes], list[Claim]] = {}
+    for claim in claims:
+        saved = claim.folder.checkpoint.read_bytes() if claim.folder.checkpoint.exists() else b""
+        alike.setdefault((claim.run.spec.network, saved), []).append(claim)
+    active = {}
+    for (spec, saved), own in alike.items():
+        active[trainee := make(spec)] = own
+        with contextlib.suppress(SafetensorError):
+            trainee.restore(saved)
+            for claim in own:
+                claim.folder.say(f"resuming after epoch {trainee.schedule.epoch}")
+    return active
+
+
+def _train(
+    active: dict[T, list[Claim]],
+    epochs: Callable[[list[T]], Iterable[tuple[T, Epoch | NotFinite]]],
+    outcomes: Callable[[T], Callable[[RunSpec], Outcome]],
+    dataset: Dataset,
+    monitor: Monitor,
+) -> None:
+    """Each run ends finished, failed, or released because it was stopped."""
+    count, saved_at = sum(map(len, active.values())), time.monotonic()
+    while active := {one: own for one, claims in active.items() if (own := [c for c in claims if c.is_open])}:
+        monitor.advance(count - sum((1 - one.progress) * len(own) for one, own in active.items()))
         is_due = time.monotonic() - saved_at > _CHECKPOINT_SECONDS
-        for learner, claim in active.items():
-            if learner.done:
-                claim.finish(score_learner(learner, table), dataset)
-            elif claim.run.id not in monitor.wanted:
-                write_atomic(claim.folder.checkpoint, learner.checkpoint())
-                claim.folder.say(f"stopped after epoch {learner.schedule.epoch}")
+        for trainee, own in active.items():
+            stopped = [claim for claim in own if claim.run.id not in monitor.wanted and not trainee.done]
+            if is_due or stopped:
+                checkpoint = trainee.checkpoint()
+                for claim in own:
+                    write_atomic(claim.folder.checkpoint, checkpoint, durable=claim in stopped)
+            for claim in stopped:
+                claim.folder.say(f"stopped after epoch {trainee.schedule.epoch}")
                 claim.release()
-            elif is_due:
-                write_atomic(claim.folder.checkpoint, learner.checkpoint(), durable=False)
+            if trainee.done:
+                _finish(own, outcomes(trainee), dataset)
         saved_at = time.monotonic() if is_due else saved_at
-        for learner, epoch in train_epoch([one for one in active if active[one].is_open], table, compute):
-            if isinstance(epoch, NotFinite):
-                active[learner].fail(epoch)
-            else:
-                active[learner].log_epoch(epoch)
-            monitor.clips += len(learner.parts["train"].rows)
-        active = {learner: claim for learner, claim in active.items() if claim.is_open}
-        monitor.advance(len(claims) - sum(1 - learner.progress for learner in active))
+        for trainee, epoch in epochs([one for one, own in active.items() if any(claim.is_open for claim in own)]):
+            for claim in (claim for claim in active[trainee] if claim.is_open):
+                if isinstance(epoch, NotFinite):
+                    claim.fail(epoch)
+                else:
+                    claim.log_epoch(epoch)
 
 
-def _resumed(claim: Claim, table: FeatureTable, parts: Parts) -> Learner:
-    learner = Learner(claim.run.spec, table, parts)
-    with contextlib.suppress(FileNotFoundError, SafetensorError):
-        learner.restore(claim.folder.checkpoint.read_bytes())
-        claim.folder.say(f"resuming after epoch {learner.schedule.epoch}")
-    return learner
+def _finish(claims: Sequence[Claim], outcome: Callable[[RunSpec], Outcome], dataset: Dataset) -> None:
+    for claim in claims:
+        try:
+            claim.finish(outcome(claim.run.spec), dataset)
+        except InputError as error:
+            claim.fail(error)

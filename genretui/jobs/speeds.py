@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from genre_engine import SAMPLE_RATE
 from genre_engine.spec.augments import Effect, always_applied, steps_of
 from genre_engine.spec.run import RunSpec
+from genre_engine.training.clips import caches_clips
 from genretui.jobs.planner import PlannedRun
 from genretui.jobs.tasks import encoder_key, grouped
 from genretui.store.personal import recall, remember
@@ -21,20 +22,32 @@ def _name() -> str:
 
 
 def _encoding(spec: RunSpec) -> str:
-    return f"encode {spec.encoder.kind} {spec.train.device} {spec.train.precision}"
+    shape = [getattr(spec.encoder, name, 0) for name in ("image_size", "free_blocks")]
+    return f"encode {spec.encoder.kind} {shape} {spec.train.device} {spec.train.precision}"
 
 
 def _training(spec: RunSpec) -> str:
-    return f"train {spec.head.kind} {spec.train.device}"
+    return f"whole {_encoding(spec)}" if spec.encoder.trains else f"train {spec.network.head.kind} {spec.train.device}"
 
 
 def _segments(run: PlannedRun) -> int:
-    seconds = _SYNTHETIC_SECONDS if run.dataset.synthetic else _TRACK_SECONDS
+    seconds = _SYNTHETIC_SECONDS if run.dataset.synthetic or run.dataset.is_leaky else _TRACK_SECONDS
     return int(seconds * SAMPLE_RATE // run.spec.encoder.clip_samples)
 
 
 def _views(run: PlannedRun) -> int:
+    if run.spec.is_pretraining:
+        return 2
     return run.spec.train.views if run.spec.train.crops == "random" else _segments(run)
+
+
+def _trained_clips(runs: Sequence[PlannedRun]) -> dict[str, float]:
+    """By the kind of training. A head on frozen features usually stops early, so its epochs are not counted."""
+    clips: dict[str, float] = {}
+    for run in {run.spec.network: run for run in runs}.values():
+        epochs, key = run.spec.train.epochs if run.spec.encoder.trains else 1, _training(run.spec)
+        clips[key] = clips.get(key, 0) + len(run.dataset.part("train")) * _views(run) * epochs
+    return clips
 
 
 class Speeds:
@@ -50,9 +63,11 @@ class Speeds:
     def note_encoding(self, spec: RunSpec, clips: int, seconds: float) -> None:
         self._note(_encoding(spec), clips, seconds)
 
-    def note_training(self, runs: Sequence[PlannedRun], seconds: float) -> None:
-        clips = len(runs[0].dataset.part("train")) * sum(map(_views, runs))
-        self._note(_training(runs[0].spec), clips, seconds)
+    def note_training(self, runs: Sequence[PlannedRun], clips: int, seconds: float) -> None:
+        """`clips` went through an encoder that trains; it may have stopped early, or been resumed."""
+        for key, expected in _trained_clips(runs).items():
+            if counted := clips if runs[0].spec.encoder.trains else expected:
+                self._note(key, counted, seconds)
 
     def save(self) -> None:
         remember(_name(), recall(_name()) | {key: s / clips for key, (clips, s) in self._measured.items()})
@@ -75,12 +90,13 @@ def estimate_seconds(runs: Sequence[PlannedRun]) -> float | None:
     seconds: float = _START_SECONDS if runs else 0
     for group in grouped(runs, lambda run: (run.dataset.digest, encoder_key(run))):
         first = group[0]
-        if _encoding(first.spec) not in past or any_head is None:
-            return None
         training = len(first.dataset.part("train"))
         clips: float = (len(first.dataset.tracks) - training) * _segments(first)
         for block in grouped(group, lambda run: (run.spec.seed, run.spec.train.crops)):
             clips += training * max(map(_views, block)) * _passes(block)
-        seconds += clips * past[_encoding(first.spec)]
-        seconds += training * sum(_views(run) * past.get(_training(run.spec), any_head) for run in group)
+        work = _trained_clips(group) | ({_encoding(first.spec): clips} if caches_clips(first.spec) else {})
+        for key, amount in work.items():
+            if (cost := past.get(key, any_head if key.startswith("train ") else None)) is None:
+                return None
+            seconds += amount * cost
     return seconds

@@ -31,9 +31,11 @@ MOST_DEFAULT_THREADS = 16
 WORKER_VARIABLES = {
     # A worker's parallelism is its lanes; the libraries' own thread pools would only fight them.
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
-    # Otherwise glibc gives a batch's pages back, and the next batch spends a fifth of its time faulting them in.
+    "GOMP_SPINCOUNT": "10000",  # threads that spin for longer crawl when another program wants a core
+    # Otherwise glibc gives a batch's pages back, and the next batch spends much of its time faulting them in.
     "MALLOC_TOP_PAD_": str(64 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(16 << 30),
 }
 
 
@@ -44,7 +46,7 @@ def submit(store: Store, plan: Plan, *, gpus: int = 1, threads: int = 0, fresh: 
     """
     name, resources = plan.preset.name, Resources(gpus, threads, os.environ.get("CUDA_VISIBLE_DEVICES"))
     budget_bytes()
-    manifests = {dataset.digest: manifest_of(dataset) for dataset in plan.datasets if not dataset.synthetic}
+    manifests = {d.digest: manifest_of(d) for d in plan.datasets if d.genres and not d.synthetic and not d.is_leaky}
     with store.changing():
         statuses = _statuses(store, plan.runs)
         earlier = read_experiments(store)[0].get(name)
@@ -66,7 +68,7 @@ def resume(store: Store, targets: Sequence[str], *, gpus: int | None = None, thr
     run_ids = catalog.select(targets) if targets else [r.id for r in catalog.runs.values() if r.status == "lost"]
     owners: dict[str, list[PlannedRun]] = {}
     idle = [run for run in catalog.runs_of(run_ids) if run.status not in ("finished", *ACTIVE)]
-    planned = {run.id: run for run in plan_runs(RunSpec.from_settings(run.spec) for run in idle)}
+    planned = {run.id: run for run in plan_runs((RunSpec.from_settings(run.spec) for run in idle), store)}
     for run in idle:
         if run.id not in planned:
             raise InputError(

@@ -6,10 +6,11 @@ from typing import Literal
 
 from genre_engine.datasets.tracks import Track
 from genre_engine.keys import digest
+from genre_engine.training.clips import caches_clips
 from genretui.jobs.planner import PlannedRun
 
-Stage = Literal["load", "decode", "encode", "train"]
-STAGES: tuple[Stage, ...] = ("load", "decode", "encode", "train")
+Stage = Literal["load", "decode", "encode", "pretrain", "train"]
+STAGES: tuple[Stage, ...] = ("load", "decode", "encode", "pretrain", "train")
 _SHARD_TRACKS = 64
 _GROUP_RUNS = 64
 
@@ -24,7 +25,7 @@ class Task:
 
     @property
     def size(self) -> int:
-        """In the unit of its stage's progress: encoders, tracks, tracks, runs."""
+        """In the unit of its stage's progress: encoders, tracks, tracks, runs, runs."""
         return 1 if self.stage == "load" else len(self.tracks or self.runs)
 
 
@@ -45,24 +46,40 @@ def _task(stage: Stage, runs: Sequence[PlannedRun], tracks: Sequence[Track], aft
     return Task(stage, key, runs, tracks, frozenset(task.key for task in after))
 
 
+def _training_key(run: PlannedRun) -> Hashable:
+    """Heads of one shape on a frozen encoder train together. An encoder that trains is one task."""
+    return run.spec.network if run.spec.encoder.trains else run.spec.network.head
+
+
 def tasks_for(runs: Sequence[PlannedRun]) -> list[Task]:
-    """In working order: seed by seed, so that a whole grid has scores early."""
+    """In working order: pre-training before the runs that start from it."""
+    parents = {run.parent for run in runs}
+    first = _tasks([run for run in runs if run.id in parents], [])
+    return first + _tasks([run for run in runs if run.id not in parents], first)
+
+
+def _tasks(runs: Sequence[PlannedRun], earlier: Sequence[Task]) -> list[Task]:
+    """Seed by seed, so that a whole grid has scores early."""
     tasks: list[Task] = []
     for same_data in grouped(runs, lambda run: run.dataset.digest):
         # In digest order each shard has the same mix of cheap and dear tracks, which keeps the ETA steady.
         tracks = sorted(same_data[0].dataset.tracks, key=lambda track: track.digest)
         encoders = grouped(same_data, encoder_key)
-        loads = [_task("load", same_encoder, (), ()) for same_encoder in encoders]
+        loads = [_task("load", same_encoder, (), earlier) for same_encoder in encoders]
         decode = _task("decode", same_data, tracks, loads)
         tasks += [*loads, decode]
         for same_encoder in encoders:
             encodes = [decode]
             for block in grouped(same_encoder, lambda run: run.spec.seed):
-                shards = [tracks[at : at + _SHARD_TRACKS] for at in range(0, len(tracks), _SHARD_TRACKS)]
-                # Seeds share their validation and test clips, so each waits for the one before it.
-                encodes = [_task("encode", block, shard, encodes) for shard in shards]
-                tasks += encodes
-                for heads in grouped(block, lambda run: run.spec.head):
-                    groups = (heads[at : at + _GROUP_RUNS] for at in range(0, len(heads), _GROUP_RUNS))
-                    tasks += [_task("train", group, (), encodes) for group in groups]
+                if caches_clips(block[0].spec):
+                    shards = [tracks[at : at + _SHARD_TRACKS] for at in range(0, len(tracks), _SHARD_TRACKS)]
+                    # Seeds share their validation and test clips, so each waits for the one before it.
+                    encodes = [_task("encode", block, shard, encodes) for shard in shards]
+                    tasks += encodes
+                for alike in grouped(block, _training_key):
+                    stage: Stage = "pretrain" if alike[0].spec.is_pretraining else "train"
+                    networks = grouped(alike, lambda run: run.spec.network)
+                    for at in range(0, len(networks), _GROUP_RUNS):
+                        group = [run for sharing in networks[at : at + _GROUP_RUNS] for run in sharing]
+                        tasks.append(_task(stage, group, (), encodes))
     return tasks

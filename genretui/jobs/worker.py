@@ -72,7 +72,7 @@ def main(root: str, job_id: str, number: str, alive_fd: str) -> None:
     try:
         tasks = tasks_for(runs_from_json(job.plan.read_bytes()))
         totals = {stage: sum(task.size for task in tasks if task.stage == stage) for stage in STAGES}
-        monitor.state.stages = {stage: StageProgress(total=total) for stage, total in totals.items()}
+        monitor.state.stages = {stage: StageProgress(total=total) for stage, total in totals.items() if total}
         if slot := _wait_for_slot(job, worker, tasks, monitor):
             _work(job, tasks, slot, monitor)
         monitor.say("done" if monitor.wanted else "stopped")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from genre_engine.errors import cause_of
 from genre_engine.files import write_atomic
-from genre_engine.keys import digest
-from genretui.store.layout import EXPERIMENTS_CHANGED, FORMAT, RUN_ID, Store
+from genre_engine.keys import RUN_ID, digest
+from genretui.store.layout import EXPERIMENTS_CHANGED, FORMAT, Store
 
 
 @dataclass(frozen=True)

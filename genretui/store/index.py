@@ -123,9 +123,9 @@ def _summary(folder: RunFolder) -> Document:
         }
         for split in ("valid", "test"):
             document[split] = None
-            if record["status"] == "finished":
-                scores = scores_in(record, split)
+            if record["status"] == "finished" and (scores := scores_in(record, split)):
                 document[split] = {name: scores[name] for name in _HEADLINE}
+                document[split]["segment_accuracy"] = scores_in(record, split, "segment").get("accuracy")
                 float(scores["accuracy"] + scores["macro_f1"])
     except DamagedRun as error:
         return {"damage": str(error)}

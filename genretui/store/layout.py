@@ -3,17 +3,16 @@
 import contextlib
 import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
+from genre_engine.keys import RUN_ID
 from genretui.store.lines import append_line
 from genretui.store.locks import Lock, lock
 
 FORMAT = 1
-RUN_ID = re.compile(r"[0-9a-f]{12}")
 # The journal's word for a change to any experiment; every other line is a run's id.
 EXPERIMENTS_CHANGED = "experiments"
 

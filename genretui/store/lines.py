@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,6 +28,10 @@ def append_event(path: Path, event: str, **fields: object) -> None:
 
 def log_line(text: str) -> str:
     return f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {text}"
+
+
+def without_date(line: str) -> str:
+    return re.sub(r"^\d{4}-\d\d-\d\d ", "", line)
 
 
 class Tail:

@@ -36,11 +36,12 @@ class Prediction:
     probabilities: Sequence[float]
 
 
-def scores_in(record: Record, split: str) -> dict[str, Any]:
-    """A finished run's scores by track, on clean audio."""
-    place = (split, "track", "clean")
-    (scores,) = (s for s in record["scores"] if (s["split"], s["unit"], s["condition"]) == place)
-    return dict(scores)
+def scores_in(record: Record, split: str, unit: str = "track") -> dict[str, Any]:
+    """A finished run's scores on clean audio. Pre-training has at most those of validation tracks."""
+    found = [s for s in record["scores"] if (s["split"], s["unit"], s["condition"]) == (split, unit, "clean")]
+    if not found and record["kind"] != "pretraining":
+        raise ValueError(f"it has no {split} scores")
+    return dict(*found)
 
 
 class RunFolder:
@@ -73,6 +74,10 @@ class RunFolder:
     @property
     def predictions(self) -> Path:
         return self.path / "predictions.csv"
+
+    @property
+    def fingerprints(self) -> Path:
+        return self.path / "fingerprints.safetensors"
 
     def read(self) -> Record:
         """The record. Raises `DamagedRun`, also for a finished run that has lost a result."""
@@ -114,7 +119,7 @@ class RunFolder:
 
     def clear(self) -> None:
         """Forget the training so far, but not the notes."""
-        for path in (self.checkpoint, self.events, self.log, self.predictions, self.weights):
+        for path in (self.checkpoint, self.events, self.log, self.predictions, self.weights, self.fingerprints):
             path.unlink(missing_ok=True)
 
     def read_notes(self) -> tuple[list[str], str]:

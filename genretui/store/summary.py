@@ -32,6 +32,19 @@ class Run(NamedTuple):
         return table_of(self.parts[SECTIONS.index(name)])
 
     @property
+    def is_leaky(self) -> bool:
+        return self.section("dataset").get("split") == "shuffled-segments"
+
+    @property
+    def is_pretraining(self) -> bool:
+        return bool(self.section("head")["kind"] == "contrastive")
+
+    @property
+    def ranks(self) -> bool:
+        """Whether its scores may be set against those of others."""
+        return self.valid is not None and not self.is_leaky and not self.is_pretraining
+
+    @property
     def spec(self) -> dict[str, Any]:
         """The resolved settings, in a preset's keys."""
         return dict(zip(SECTIONS, map(table_of, self.parts), strict=True), seed=self.seed)

@@ -30,7 +30,9 @@ def finished(store):
 def test_a_store_of_format_1_opens_whole(released_store):
     expected = json.loads((Path(__file__).parents[1] / "fixtures" / "store-format-1.json").read_text())
     listed = cli_json("ls")
-    assert [{key: run[key] for key in was} for run, was in zip(listed, expected, strict=True)] == expected
+    for run, was in zip(listed, expected, strict=True):
+        for key, value in was.items():
+            assert value.items() <= run[key].items() if isinstance(value, dict) else value == run[key]
     assert {run["status"] for run in listed} == {"finished", "failed", "stopped"}
     for run in finished(released_store):
         folder = api.RunFolder(released_store, run.id)

@@ -1,6 +1,8 @@
 import os
 import struct
+from pathlib import Path
 
+import av
 import librosa
 import numpy as np
 import pytest
@@ -10,11 +12,12 @@ from genre_engine import SAMPLE_RATE
 from genre_engine.audio.cache import audio_of, decode_all, readable
 from genre_engine.audio.crops import random_start, segment_starts
 from genre_engine.audio.decode import UnreadableAudio, decode
+from genre_engine.audio.fingerprints import Fingerprints
 from genre_engine.audio.mel import MelDecibels
 from genre_engine.cache import prune, shards
 from genre_engine.datasets import load_dataset
 from genre_engine.errors import InputError
-from genre_engine.spec.datasets import Demo, Folder
+from genre_engine.spec.datasets import Demo, Folder, Gtzan, Unlabelled
 from tests.support import tone, write_music, write_wav
 
 
@@ -100,3 +103,15 @@ def test_pruning_takes_the_least_recently_used_that_nobody_holds(monkeypatch):
     monkeypatch.setenv("GENRETUI_CACHE_GB", "0")
     prune()
     assert [path for path, _ in shards()] == paths[3:]
+
+
+def test_a_fingerprint_knows_a_recording_in_another_codec_and_no_other(real_data, tmp_path):
+    tracks = load_dataset(Gtzan(path=str(real_data / "gtzan"))).tracks[::31]
+    for track in tracks[:10]:
+        with av.open(tmp_path / Path(track.name).with_suffix(".m4a").name, "w") as file:
+            stream = file.add_stream("aac", 44_100, layout="mono", bit_rate=48_000)
+            frame = av.AudioFrame.from_ndarray(decode(track.source)[None, :500_000] / 2, "flt", "mono")
+            frame.sample_rate = SAMPLE_RATE
+            file.mux([*stream.encode(frame), *stream.encode()])
+    copies = load_dataset(Unlabelled(path=str(tmp_path))).tracks
+    assert Fingerprints.of(copies).heard(tracks) == list(tracks[:10])

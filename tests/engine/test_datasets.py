@@ -1,3 +1,4 @@
+import csv
 import os
 import shutil
 from collections import Counter
@@ -10,10 +11,11 @@ from genre_engine.datasets import load_dataset
 from genre_engine.datasets.gtzan import fault_filtered
 from genre_engine.datasets.manifest import manifest_of
 from genre_engine.datasets.splits import complete_split
-from genre_engine.datasets.tracks import Track
+from genre_engine.datasets.tracks import SPLITS, Track
 from genre_engine.errors import InputError
 from genre_engine.sheets import from_cell, to_csv
-from genre_engine.spec.datasets import Csv, Folder, Gtzan
+from genre_engine.spec.datasets import Csv, Fma, Folder, Gtzan
+from tests.support import write_fma
 
 
 def lay_out(root, names):
@@ -142,3 +144,28 @@ def test_no_cell_is_a_formula(text):
     cell = to_csv([[text]]).removesuffix("\r\n")
     assert cell[0] not in "=+-@"
     assert from_cell(cell) == text
+
+
+def test_fma_has_its_official_split_and_fourteen_genres(real_data, tmp_path):
+    rows = {}
+    for name in ("medium", "small"):
+        with (real_data / f"fma/tracks_{name}.csv").open() as file:
+            for row in csv.DictReader(file):
+                number = int(row["track_id"])
+                rows[number] = (number, row["subset"], row["split"], row["genre_top"], f"{row['split']}{number // 20}")
+    root = str(write_fma(tmp_path, rows.values()))
+    small, fourteen = (load_dataset(Fma(path=root, subset=subset)) for subset in ("small", 14))
+    assert [len(small.part(split)) for split in SPLITS] == [6397, 800, 800]
+    assert len(fourteen.tracks) == 1400
+    assert [len({track.genre for track in fourteen.part(split)}) for split in SPLITS] == [14] * 3
+    assert len({(track.artist, track.split) for track in fourteen.tracks}) == len({t.artist for t in fourteen.tracks})
+
+
+def test_shuffled_segments_are_a_tenth_of_each_genre_and_called_leaky(tmp_path):
+    rows = [(n, "small", "training", ("Folk", "Rock")[n % 2], n) for n in range(20)]
+    dataset = load_dataset(Fma(path=str(write_fma(tmp_path, rows)), split="shuffled-segments"))
+    train, valid, test = ({track.name for track in dataset.part(split)} for split in SPLITS)
+    assert (len(train), len(test), len(train | test)) == (108, 12, 120)
+    assert valid == test
+    assert sum(track.genre == "Folk" for track in dataset.part("test")) == 6
+    assert dataset.notices[0].startswith("Leaky")

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 import torch
@@ -6,9 +8,11 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.audio.mel import MelDecibels
 from genre_engine.augment.batch import augment
 from genre_engine.augment.draws import draw_steps
-from genre_engine.spec.augments import Delay, Filter, Radio
+from genre_engine.spec.augments import Clmr, Delay, Filter, Radio
+from genre_engine.spec.base import settings_of
 from genre_engine.spec.grid import expand_section
 from genre_engine.spec.phrases import parse_phrase
 from genre_engine.spec.run import KINDS
@@ -62,6 +66,69 @@ def test_the_simple_effects_are_their_formulas():
     assert rms(applied("noise level=0.1") - NOISE) == pytest.approx(0.02, rel=0.03)
     delayed = np.concatenate([np.zeros(4410), NOISE[:-4410]])
     np.testing.assert_allclose(applied("delay delay_ms=200"), (NOISE + 0.5 * delayed) / 2, atol=1e-7)
+
+
+def peak_hz(audio):
+    return np.abs(np.fft.rfft(audio * np.hanning(len(audio)), 20 * SAMPLE_RATE)).argmax() / 20
+
+
+@pytest.mark.parametrize("hz", [82, 440, 3000])
+@pytest.mark.parametrize("semitones", [-24, -7, -0.37, 3.21, 7, 12])
+def test_pitch_is_within_ten_cents(hz, semitones):
+    cents = 1200 * np.log2(peak_hz(applied(f"pitch semitones={semitones}", tone(hz, 2))) / hz)
+    assert cents == pytest.approx(100 * semitones, abs=10)
+
+
+def test_pitch_folds_no_treble_back():
+    spectrum = np.abs(np.fft.rfft(applied("pitch semitones=7", tone(440, 1) + tone(9000, 1)) * np.hanning(SAMPLE_RATE)))
+    assert spectrum[1000:].max() < spectrum.max() / 100
+
+
+@pytest.mark.parametrize(("rate", "silent_from"), [(0.8, 1.25), (1.25, 0.8)])
+def test_stretch_moves_time_and_keeps_the_pitch(rate, silent_from):
+    stretched = applied(f"stretch rate={rate}", np.concatenate([tone(440, 1), tone(0, 1)]))
+    assert peak_hz(stretched[:15_000]) == pytest.approx(440, abs=1)
+    edge = int(silent_from * SAMPLE_RATE)
+    assert rms(stretched[edge - 3000 : edge - 2000]) > 20 * rms(stretched[edge + 2000 : edge + 8000])
+
+
+def test_formant_moves_the_envelope_and_keeps_the_harmonics():
+    voice = sum(tone(hz, 1, 0.001 + 0.03 * np.exp(-(((hz - 2000) / 700) ** 2))) for hz in range(100, 11_000, 100))
+    voice = voice + NOISE[:SAMPLE_RATE] / 50
+    power = np.abs(np.fft.rfft(applied("formant semitones=7", voice))) ** 2
+    assert np.average(np.arange(len(power)), weights=power) == pytest.approx(3000, abs=250)
+    assert power[::100].sum() > 0.9 * power.sum()
+    np.testing.assert_allclose(applied("formant semitones=0")[1024:], NOISE[1024:], atol=5e-3)
+
+
+def test_masks_blank_their_part_of_the_mel_image():
+    def image(phrase):
+        return MelDecibels()(torch.from_numpy(applied(phrase)[None]))[0].numpy()
+
+    masked = applied("time-mask share=0.2 position=0.5")
+    assert np.flatnonzero(masked != NOISE).tolist() == list(range(12_000, 18_000))
+    drop = np.median(image("none") - image("frequency-mask share=0.25 position=1"), axis=1)
+    assert drop[98:].min() > 30
+    assert np.abs(drop[:94]).max() < 1
+
+
+def test_clmr_is_its_seven_effects_with_their_own_p():
+    kinds = Counter(step.kind for view in range(1000) for step in steps_for("clmr", view))
+    expected = {"polarity": 800, "noise": 10, "gain": 300, "filter": 800, "delay": 300, "pitch": 600, "reverb": 600}
+    assert kinds == pytest.approx(expected, abs=45)
+    assert [step.kind for step in draw_steps(Clmr(p=0), 0, "track", 0, always=True)] == list(expected)
+    assert draw_steps(Clmr(p=0), 0, "track", 0) == ()
+
+
+@pytest.mark.parametrize("kind", list(KINDS["augment"])[1:])
+def test_silence_full_scale_and_the_ends_of_each_range_stay_finite(kind):
+    drawn = [setting for setting in settings_of(KINDS["augment"][kind]).values() if setting.form == "drawn"]
+    ends = [{"low_hz": 10_980, "high_hz": 11_000}, {"low_hz": 20, "high_hz": 40}] if kind == "radio" else []
+    ends += [{s.name: end} for s in drawn for end in (s.low, s.high) if not (kind == "radio" and s.unit)]
+    audio = torch.from_numpy(np.stack([0 * NOISE, np.sign(NOISE), 1 + 0 * NOISE, 1e-30 * NOISE])[:, :5000])
+    for values in ends or [{}]:
+        steps = draw_steps(KINDS["augment"][kind](**values), 0, "track", 0, always=True)
+        assert augment(audio, [steps] * len(audio)).isfinite().all(), values
 
 
 @pytest.mark.parametrize("semitones", [-7, 0.5, 12])

@@ -1,18 +1,27 @@
 import argparse
+import threading
+import zipfile
+from collections import OrderedDict
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from torch import nn
 
 from genre_engine.audio.decode import decode
 from genre_engine.audio.mel import MelDecibels, mel_images
 from genre_engine.compute import Compute
+from genre_engine.encoders import weights
 from genre_engine.encoders.load import load_encoder
 from genre_engine.encoders.samplecnn import FrozenSampleCNN, SampleCNN
 from genre_engine.encoders.weights import weights_id
 from genre_engine.errors import InputError
-from genre_engine.spec.encoders import EfficientNet, Handcrafted, SampleCnn
+from genre_engine.heads.networks import Network
+from genre_engine.spec.encoders import EfficientNet, Handcrafted, MusicRecNet, SampleCnn, Vgg
+from genre_engine.spec.heads import Dense
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -45,7 +54,7 @@ def trained_samplecnn():
     network = SampleCNN()
     network.randomize()
     network = with_trained_norms(network)
-    network.sequential[3][1].weight[::3] *= -1  # pooling must come after a negative scale
+    network.sequential[3][1].weight.data[::3] *= -1  # pooling must come after a negative scale
     return network
 
 
@@ -116,16 +125,44 @@ def test_weights_that_cannot_be_had_say_where_to_get_them(monkeypatch):
         load(EfficientNet())
 
 
-def test_the_folded_efficientnet_is_timms(tmp_path):
-    from genre_engine.encoders.efficientnet import network
+@pytest.mark.parametrize(("model", "free_blocks"), [(EfficientNet, 0), (EfficientNet, 3), (Vgg, 0), (Vgg, 1)])
+def test_an_image_encoder_is_timms_wherever_it_is_cut(tmp_path, model, free_blocks):
+    import timm
 
-    plain, audio = with_trained_norms(network()), clips(110_250)
+    if model is Vgg:
+        with torch.device("meta"):  # its dense layers are 0.5 GB
+            whole = timm.create_model("vgg16")
+        plain = nn.Sequential(OrderedDict(features=whole.features)).to_empty(device="cpu")
+        for parameter in plain.parameters():
+            nn.init.kaiming_normal_(parameter) if parameter.ndim > 1 else parameter.normal_(0, 0.01)
+    else:
+        whole = plain = with_trained_norms(timm.create_model("tf_efficientnetv2_b0", num_classes=0, global_pool=""))
     safetensors.torch.save_file(plain.state_dict(), tmp_path / "own.safetensors")
-    mean, deviation = (torch.tensor(plain.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
-    exact = plain((mel_images(MelDecibels()(audio), 224) - mean) / deviation).mean((2, 3))
-    features = load(EfficientNet(weights=str(tmp_path / "own.safetensors"))).encode(audio)
-    assert features.shape == (4, 1280)
+    mean, deviation = (torch.tensor(whole.pretrained_cfg[name]).view(3, 1, 1) for name in ("mean", "std"))
+    audio = clips(110_250)
+    exact = plain.eval()((mel_images(MelDecibels()(audio), 64) - mean) / deviation).mean((2, 3))
+    encoder = load(model(weights=str(tmp_path / "own.safetensors"), image_size=64, free_blocks=free_blocks))
+    features = encoder.free().eval()(encoder.encode(audio)) if free_blocks else encoder.encode(audio)
     assert error_over_spread(features, exact) < 1e-3
+
+
+def test_musicrecnet_with_dense_has_its_published_size():
+    encoder = load(MusicRecNet())
+    blocks = encoder.free().eval()
+    head = Network(Dense(), blocks(encoder.encode(clips(110_250))).shape[1], 10)
+    assert sum(p.numel() for p in blocks.parameters()) + sum(head.parameters.sizes[:-1]) == 3_797_578
+
+
+def test_the_published_checkpoint_is_downloaded_once(tmp_path, monkeypatch):
+    plain, audio = trained_samplecnn(), clips(59_049)
+    with zipfile.ZipFile(tmp_path / "clmr.zip", "w") as archive, archive.open(weights.CLMR_FILE, "w") as file:
+        torch.save({f"encoder.{name}": tensor for name, tensor in plain.state_dict().items()}, file)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(weights, "CLMR_URL", f"http://127.0.0.1:{server.server_port}/clmr.zip")
+        load(SampleCnn())
+        server.shutdown()
+    assert error_over_spread(load(SampleCnn()).encode(audio), plain(audio)) < 1e-4
 
 
 def test_handcrafted_features_are_librosas_and_finite_for_silence():

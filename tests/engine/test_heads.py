@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from genre_engine.heads import svm
 from genre_engine.keys import keyed_generator
 from genre_engine.spec.heads import Svm
 from genre_engine.spec.preset import Preset
-from genre_engine.training.epochs import batches_of, score_learner, train_epoch
+from genre_engine.training.epochs import batches_of, kept_model, train_epoch
 from genre_engine.training.learner import Learner
 from genre_engine.training.outcome import NotFinite
 from genre_engine.training.scoring import confusion_matrix, scores_of
@@ -53,7 +54,7 @@ def train(learners, table, lanes=1):
 class Reference(nn.Module):
     """The heads as plain torch.nn modules."""
 
-    def __init__(self, spec):
+    def __init__(self, spec, inputs=WIDTH, genres=GENRES):
         super().__init__()
         self.spec, self.masks = spec, None
         width = getattr(spec, "width", WIDTH)
@@ -65,10 +66,12 @@ class Reference(nn.Module):
             self.stem = nn.Linear(WIDTH, width)
         else:
             sizes = {}
-        for name, (inputs, outputs) in sizes.items():
-            self.add_module(name, nn.Linear(inputs, outputs))
+        if spec.kind == "dense":
+            self.dense0, self.dense1 = nn.Linear(inputs, width), nn.Linear(width, width)
+        for name, (before, outputs) in sizes.items():
+            self.add_module(name, nn.Linear(before, outputs))
             self.add_module(f"{name}_norm", nn.BatchNorm1d(outputs))
-        self.out = nn.Linear(width, GENRES)
+        self.out = nn.Linear(width, genres)
 
     def drop(self, x):
         if not self.training:
@@ -85,11 +88,27 @@ class Reference(nn.Module):
             x = self.stem(x).relu()
             x = (x + self.block0b_norm(self.block0b(self.drop(self.block0a_norm(self.block0a(x)).relu())))).relu()
             x = (x + self.block1b_norm(self.block1b(self.drop(self.block1a_norm(self.block1a(x)).relu())))).relu()
+        elif self.spec.kind == "dense":
+            x = self.dense1(self.drop(self.dense0(x).relu())).relu()
         return self.out(x)
 
 
+OPTIMIZERS = {
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "rmsprop": partial(torch.optim.RMSprop, alpha=0.9, eps=1e-7),
+    "adadelta": partial(torch.optim.Adadelta, rho=0.95, eps=1e-7),
+}
+
+
 @pytest.mark.parametrize(
-    "head", [["head.kind=linear"], ["head.kind=mlp", "head.width=32"], ["head.kind=residual", "head.width=16"]]
+    "head",
+    [
+        ["head.kind=linear"],
+        ["head.kind=mlp", "head.width=32"],
+        ["head.kind=residual", "head.width=16"],
+        *(["head.kind=dense", "head.width=16", f"train.optimizer={name}"] for name in OPTIMIZERS),
+    ],
 )
 def test_batched_heads_are_torch_nn_heads_trained_alone(head):
     spec = spec_with(
@@ -104,7 +123,7 @@ def test_batched_heads_are_torch_nn_heads_trained_alone(head):
         assert not model.load_state_dict(
             learner.network.named(*learner.network.initial(0)), strict=False
         ).unexpected_keys
-        optimizer = torch.optim.Adam(model.parameters(), lr=0.003, weight_decay=0.01)
+        optimizer = OPTIMIZERS[spec.train.optimizer](model.parameters(), lr=0.003, weight_decay=0.01)
         x, y = table.values[own["train"].rows], torch.tensor(own["train"].labels)
         mean, deviation = x.mean(0), x.std(0, correction=0)
         for epoch, point in enumerate(curve):
@@ -142,7 +161,10 @@ def test_each_head_has_its_own_schedule_stop_and_failure():
         lowest = min(curve, key=lambda point: point["valid_loss"])
         assert len(curve) == lowest["epoch"] + learner.spec.train.patience
         assert curve[lowest["epoch"] + 2]["lr"] == pytest.approx(lowest["lr"] / 10)
-        best, outcome = max(curve, key=lambda p: (p["valid_accuracy"], -p["valid_loss"])), score_learner(learner, table)
+        best, outcome = (
+            max(curve, key=lambda p: (p["valid_accuracy"], -p["valid_loss"])),
+            kept_model(learner, table).outcome(learner.spec),
+        )
         assert (outcome.epoch, outcome.scores[0]["accuracy"]) == (best["epoch"], best["valid_accuracy"])
 
 
@@ -155,8 +177,8 @@ def test_the_svm_is_scikit_learns(genres, most_precomputed, monkeypatch):
     monkeypatch.setattr(svm, "MOST_PRECOMPUTED", most_precomputed)
     table, parts = features()
     x, unseen, labels = table.values[:200] / 3 - 3, table.values[200:400] / 3 - 3, parts[0]["valid"].labels % genres
-    ours = svm.svm_scores(svm.fit_svm(Svm(c=3), x, labels, balanced=False), unseen)
-    theirs = SVC(C=3, break_ties=True).fit(x.numpy(), labels)
+    ours = svm.svm_scores(svm.fit_svm(Svm(c=3), x, labels, balanced=True), unseen)
+    theirs = SVC(C=3, break_ties=True, class_weight="balanced").fit(x.numpy(), labels)
     assert (ours.argmax(1).numpy() == theirs.predict(unseen.numpy())).mean() > 0.99
     outcome = fit_and_score_svm(spec_with("head.kind=svm"), table, parts[0])
     np.testing.assert_allclose(outcome.probabilities["test"].sum(1), 1)

@@ -86,7 +86,7 @@ def test_every_problem_is_reported_at_once():
     assert all(line.startswith("study.toml: ") for line in lines)
     for expected in (
         'did you mean "seeds"?',
-        'head.kind is "mpl" but must be one of "linear", "mlp", "residual", "svm"; did you mean "mlp"?',
+        'head.kind is "mpl" but must be one of "linear", "mlp", "residual", "svm", "dense", ',
         "augment[1].p is 2 but must be a number from 0 to 1",
         "augment[2].low_hz is 5000 but must be below high_hz (4000)",
         'did you mean "epochs"?',

@@ -36,5 +36,5 @@ def _apply(audio: Tensor, steps: Sequence[Step]) -> Tensor:
     }
     if steps[0].noise_key:
         arguments["gaussian"] = gaussian
-    changed: Tensor = getattr(effects, steps[0].kind)(audio, **arguments)
+    changed: Tensor = getattr(effects, steps[0].kind.replace("-", "_"))(audio, **arguments)
     return changed

@@ -1,9 +1,10 @@
 """What an augmentation does to one clip, decided by (seed, track, view, step of the chain) alone."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from genre_engine.keys import keyed_bits, keyed_uniform
+from genre_engine.keys import Place, keyed_bits, keyed_uniform
 from genre_engine.spec.augments import AugmentSpec, Effect, steps_of
 
 
@@ -19,11 +20,17 @@ class Step:
 
 def draw_steps(augment: AugmentSpec, seed: int, track: str, view: int, *, always: bool = False) -> tuple[Step, ...]:
     """The steps whose draw u is under their p, so the clips of a low p are among those of a higher one."""
-    steps = []
-    for index, effect in enumerate(steps_of(augment)):
-        where = (seed, "augment", track, view, index)
-        if isinstance(effect, Effect) and (always or keyed_uniform(*where) < effect.p):
+    return tuple(_drawn(steps_of(augment), (seed, "augment", track, view), always))
+
+
+def _drawn(chain: Sequence[object], outer: tuple[Place, ...], always: bool) -> Iterator[Step]:
+    for index, effect in enumerate(chain):
+        where = (*outer, index)
+        if not isinstance(effect, Effect) or not (always or keyed_uniform(*where) < effect.p):
+            continue
+        if effect.steps:
+            yield from _drawn(effect.steps, where, always)
+        else:
             values = effect.draw(partial(keyed_uniform, *where, "value"))
             noise_key = keyed_bits(*where, "noise") if effect.uses_noise else 0
-            steps.append(Step(effect.kind, effect.version, tuple(values.items()), noise_key))
-    return tuple(steps)
+            yield Step(effect.kind, effect.version, tuple(values.items()), noise_key)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.augment import vocoder
 from genre_engine.augment.filters import butterworth, fft_size
 
 # Each clip's own N(0, 1) noise, [clips, n]. An effect whose spec sets `uses_noise` gets it as `gaussian`.
@@ -58,36 +59,46 @@ def delay(audio: Tensor, delay_ms: Tensor) -> Tensor:
 
 
 def pitch(audio: Tensor, semitones: Tensor) -> Tensor:
-    # One at a time, since each clip is stretched to a length of its own.
-    shifts = semitones.flatten().tolist()
-    return torch.stack([_shifted(c, 2 ** (s / 12)) if s else c for c, s in zip(audio, shifts, strict=True)])
+    factor = 2 ** (semitones.double() / 12)
+    return torch.where(semitones != 0, _at_level_of(audio, vocoder.replayed(audio, 1 / factor, factor)), audio)
 
 
-def _shifted(clip: Tensor, factor: float) -> Tensor:
-    """Stretch with a phase vocoder, then resample back to the clip's length."""
-    size, hop = 2048, 512
-    window = torch.hann_window(size, device=clip.device)
-    padded = torch.nn.functional.pad(clip, (0, 2 * size))
-    spectrum = torch.stft(padded, size, hop, window=window, pad_mode="constant", return_complex=True).T
-    times = torch.arange(0, len(spectrum) - 2, 1 / factor, dtype=torch.float64, device=clip.device)
-    frames, magnitude, angle = times.long(), spectrum.abs(), spectrum.angle()
-    loudness = torch.lerp(magnitude[frames], magnitude[frames + 1], times.frac().float()[:, None])
-    advance = torch.cat([angle[:1], angle.diff(dim=0)[frames[:-1]]])
-    phase = (advance.cumsum(0, dtype=torch.float64) % math.tau).float()
-    stretched = torch.istft(torch.polar(loudness, phase).T, size, hop, window=window)
-    length = fft_size(len(padded))
-    shifted = torch.fft.irfft(torch.fft.rfft(stretched, round(length * factor)), length)
-    return _at_level_of(clip[None], shifted[None, : len(clip)])[0]
+def stretch(audio: Tensor, rate: Tensor) -> Tensor:
+    return torch.where(rate != 1, _at_level_of(audio, vocoder.replayed(audio, rate.double(), None)), audio)
+
+
+def formant(audio: Tensor, semitones: Tensor) -> Tensor:
+    return _at_level_of(audio, vocoder.with_envelope_moved(audio, 2 ** (semitones / 12)))
+
+
+def _outside(places: Tensor, share: Tensor, position: Tensor) -> Tensor:
+    """Which of `places`, from 0 to 1, a mask leaves."""
+    start = position * (1 - share)
+    return (places < start) | (places >= start + share)
+
+
+def time_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
+    return audio * _outside(torch.arange(audio.shape[1], device=audio.device) / audio.shape[1], share, position)
+
+
+def frequency_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
+    size = fft_size(audio.shape[1])
+    kilohertz = torch.fft.rfftfreq(size, 1000 / SAMPLE_RATE, device=audio.device)
+    mels = torch.where(kilohertz < 1, 15 * kilohertz, 15 + 27 * kilohertz.log() / math.log(6.4))  # Slaney's
+    kept = _outside(mels / mels[-1] * (1 - 1e-6), share, position)
+    masked: Tensor = torch.fft.irfft(torch.fft.rfft(audio, size) * kept, size)
+    return masked[:, : audio.shape[1]]
 
 
 def reverb(audio: Tensor, reverberance: Tensor, damping: Tensor, room_size: Tensor, gaussian: Gaussian) -> Tensor:
     """Convolve with decaying noise whose treble dies sooner than its bass."""
-    length = 3 * SAMPLE_RATE
+    length = 1 << 16  # 3 s
     seconds = torch.arange(length, device=audio.device) / SAMPLE_RATE - (0.005 + 0.035 * room_size / 100)
     fall_60_db = 0.15 + 2.8 * (0.25 + 0.75 * reverberance / 100) * (0.2 + 0.8 * room_size / 100)
     decay = -math.log(1000) * seconds.clamp_min(0) / fall_60_db
     white = gaussian(length)
-    bass = butterworth(white, 2, high_hz=torch.full_like(damping, 1500))
+    coarse = white.view(len(white), 1, -1, 8).mean(3)  # what lies under about 1.4 kHz
+    bass = torch.nn.functional.interpolate(coarse, length, mode="linear")[:, 0]
     tail = (bass * decay.exp() + (white - bass) * (decay * (1 + 4 * damping / 100)).exp()) * (seconds >= 0)
     tail *= (0.15 + 0.75 * reverberance / 100) / tail.norm(dim=1, keepdim=True)
     size = fft_size(audio.shape[1] + length)

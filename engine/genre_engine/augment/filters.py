@@ -5,6 +5,7 @@ longer than the filter rings.
 """
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -23,11 +24,15 @@ def _warped(hz: Tensor) -> Tensor:
     return torch.tan(hz.double() * (math.pi / SAMPLE_RATE))
 
 
+@lru_cache(maxsize=4)
+def _warped_bins(size: int, device: torch.device) -> Tensor:
+    return _warped(torch.fft.rfftfreq(size, 1 / SAMPLE_RATE, dtype=torch.float64, device=device)).clamp_min(1e-12)
+
+
 def butterworth(audio: Tensor, order: int, low_hz: Tensor | None = None, high_hz: Tensor | None = None) -> Tensor:
     """Keep what lies above `low_hz` and below `high_hz` ([clips, 1] each), like SciPy's butter and sosfilt."""
     size = fft_size(audio.shape[1] + SAMPLE_RATE)
-    hz = torch.fft.rfftfreq(size, 1 / SAMPLE_RATE, dtype=torch.float64, device=audio.device)
-    warped = _warped(hz).clamp_min(1e-12)
+    warped = _warped_bins(size, audio.device)
     if low_hz is not None and high_hz is not None:
         low, high = _warped(low_hz), _warped(high_hz)
         omega = (warped - low * high / warped) / (high - low)
@@ -40,6 +45,8 @@ def butterworth(audio: Tensor, order: int, low_hz: Tensor | None = None, high_hz
     spectrum = torch.fft.rfft(audio, size)
     for pair in range(order // 2):
         damping = 2 * math.sin(math.pi * (2 * pair + 1) / (2 * order))
-        spectrum /= torch.complex(1 - omega * omega, damping * omega)
+        real, imaginary = 1 - omega * omega, damping * omega
+        power = real * real + imaginary * imaginary  # dividing by a complex number is several times slower
+        spectrum *= torch.complex(real / power, -imaginary / power)
     filtered: Tensor = torch.fft.irfft(spectrum, size)
     return filtered[:, : audio.shape[1]]

@@ -43,3 +43,7 @@ def list_tracks(root: Path) -> list[Track]:
     if loose := [file.as_posix() for file in files if len(file.parts) < 3]:
         raise InputError(f"{listed(loose)} must be in a genre's folder, such as train/jazz/")
     return [Track(f.as_posix(), str(root / f), f.parts[1], SPLIT_NAMES[f.parts[0].lower()]) for f in files]
+
+
+def list_unlabelled(root: Path) -> list[Track]:
+    return [Track(file.relative_to(root).as_posix(), str(file), "", "train") for file in audio_files(root)]

@@ -60,12 +60,12 @@ def fault_filtered() -> dict[str, str]:
     return splits
 
 
-def list_tracks(path: Path) -> tuple[list[Track], list[str]]:
-    """The tracks of the split that are there, and notices."""
+def list_tracks(path: Path, *, filtered: bool) -> tuple[list[Track], list[str]]:
+    """The tracks that are there, of the fault-filtered split or of all 1,000, and notices."""
     genres = list(_FAULT_FILTERED["train"])
     root = next((path / sub for sub in _LAYOUTS if any((path / sub / g).is_dir() for g in genres)), path)
     found = [file for genre in genres if (root / genre).is_dir() for file in audio_files(root / genre)]
-    splits = fault_filtered()
+    splits = fault_filtered() if filtered else {f"{genre}.{n:05}": "" for genre in genres for n in range(100)}
     files: dict[str, Path] = {}
     for file in sorted(found, key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower())):
         if file.stem in splits:
@@ -74,7 +74,9 @@ def list_tracks(path: Path) -> tuple[list[Track], list[str]]:
         raise InputError(f"holds no GTZAN track such as blues/blues.00000.wav; unpack {DOWNLOAD} there")
     notices = []
     if missing := sorted(splits.keys() - files.keys()):
-        notices.append(f"Not the whole fault-filtered split: it lacks {listed(missing)}.")
+        notices.append(
+            f"Not the whole {'fault-filtered split' if filtered else 'of GTZAN'}: it lacks {listed(missing)}."
+        )
     tracks = [
         Track(file.relative_to(root).as_posix(), str(file), stem.partition(".")[0], splits[stem])
         for stem, file in files.items()

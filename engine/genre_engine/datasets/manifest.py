@@ -69,4 +69,7 @@ def list_tracks(file: Path) -> list[Track]:
         if found.setdefault(source, row) != row:
             raise InputError(f"line {line}: {source} is listed above with another genre, artist or split")
     root = os.path.commonpath([Path(source).parent for source in found])
-    return [Track(Path(source).relative_to(root).as_posix(), source, **row) for source, row in found.items()]
+    return [
+        Track(Path(source).relative_to(root).as_posix(), source, row["genre"], row["split"], row["artist"])
+        for source, row in found.items()
+    ]

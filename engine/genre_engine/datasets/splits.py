@@ -8,6 +8,12 @@ from genre_engine.datasets.tracks import SPLITS, Track, listed
 from genre_engine.errors import InputError
 from genre_engine.keys import keyed_uniform
 
+_SEGMENTS = 6
+LEAKY_NOTICE = (
+    "Leaky: segments of one song are in both training and test, so these scores overstate. They count segments, and "
+    "validation is the test part."
+)
+
 
 def complete_split(tracks: Sequence[Track], fractions: Sequence[float], seed: int) -> tuple[list[Track], list[str]]:
     """Keep the parts that the data gives and cut the others from training. Also returns notices."""
@@ -68,4 +74,20 @@ def _cut(tracks: Sequence[Track], shares: dict[str, float], seed: int) -> list[T
         split = "train" if untrained else max(lack, key=lack.__getitem__)
         placed.update((track.genre, split) for track in group)
         result += [replace(track, split=split) for track in group]
+    return result
+
+
+def shuffled_segments(tracks: Sequence[Track]) -> list[Track]:
+    """Goemans's likely protocol: six segments of each file, and a tenth of each genre's segments for the test.
+
+    There is no third part, so that tenth is the validation part too.
+    """
+    pieces = [replace(t, name=f"{t.name}#{n + 1}", split="train", segment=n) for t in tracks for n in range(_SEGMENTS)]
+    by_genre: dict[str, list[Track]] = {}
+    for piece in sorted(pieces, key=lambda piece: keyed_uniform("segments", piece.name)):
+        by_genre.setdefault(piece.genre, []).append(piece)
+    result = []
+    for same in by_genre.values():
+        held = max(1, round(len(same) / 10))
+        result += [*same[held:], *(replace(piece, split=split) for piece in same[:held] for split in SPLITS[1:])]
     return result

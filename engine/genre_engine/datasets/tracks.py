@@ -21,10 +21,11 @@ MOST_GENRES = 1000
 class Track:
     name: str  # its path within the data set
     source: str  # its file, or SYNTHETIC and the piece to make
-    genre: str
+    genre: str  # empty in a data set without labels
     split: str = ""
     artist: str = ""
     digest: str = ""  # of its content; draws and caches go by this, so a rename changes neither
+    segment: int | None = None  # in a leaky split, which 5 s of its file it is
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Dataset:
     def of(cls, tracks: Iterable[Track], notices: Iterable[str] = ()) -> "Dataset":
         """A data set that can be trained and scored, or an error that says why not."""
         dataset = cls(tuple(sorted(tracks, key=lambda track: track.name)), tuple(notices))
+        if not any(track.genre for track in dataset.tracks):
+            if len(dataset.tracks) < 2:
+                raise InputError("needs at least two audio files")
+            return dataset
         if not 2 <= len(dataset.genres) <= MOST_GENRES:
             raise InputError(f"needs 2 to {MOST_GENRES} genres but has {listed(dataset.genres) or 'none'}")
         absent = {split: set(dataset.genres) - {t.genre for t in dataset.part(split)} for split in SPLITS}
@@ -51,7 +56,7 @@ class Dataset:
 
     @cached_property
     def genres(self) -> tuple[str, ...]:
-        return tuple(sorted({track.genre for track in self.tracks}))
+        return tuple(sorted({track.genre for track in self.tracks} - {""}))
 
     @cached_property
     def digest(self) -> str:
@@ -60,6 +65,10 @@ class Dataset:
     @property
     def synthetic(self) -> bool:
         return self.tracks[0].source.startswith(SYNTHETIC)
+
+    @property
+    def is_leaky(self) -> bool:
+        return self.tracks[0].segment is not None
 
     def part(self, split: str) -> list[Track]:
         return [track for track in self.tracks if track.split == split]

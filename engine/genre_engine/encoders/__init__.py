@@ -1,1 +1,1 @@
-"""Frozen encoders. `weights` is free of torch; `load` builds the encoder that a spec names."""
+"""Encoders. `weights` is free of torch; `load` builds the encoder that a spec names."""

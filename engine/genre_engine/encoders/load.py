@@ -1,7 +1,8 @@
-"""Building the frozen encoder that a spec names."""
+"""Building the encoder that a spec names."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import safetensors.torch
@@ -10,20 +11,22 @@ from torch import Tensor, nn
 
 from genre_engine.compute import Compute
 from genre_engine.encoders import samplecnn
+from genre_engine.encoders.musicrecnet import MusicRecNetBlocks
 from genre_engine.encoders.weights import weights_file
 from genre_engine.errors import InputError, cause_of
-from genre_engine.spec.encoders import EncoderSpec, Handcrafted, SampleCnn
+from genre_engine.spec.encoders import EncoderSpec, Handcrafted, MusicRecNet, SampleCnn
 
 _CPU_BATCH, _CUDA_BATCH = 4, 32
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """`encode` takes audio [clips, samples] on the device and gives features [clips, width]."""
+    """`encode` is the frozen part, from audio [clips, samples] on the device. Without `free`, it gives the features."""
 
     encode: Callable[[Tensor], Tensor]
     batch: int
     state: Mapping[str, Tensor]  # the weights as they were loaded
+    free: Callable[[], nn.Module] | None = None  # a new copy of the part that trains, from `encode`'s output
 
 
 def precision_for(spec: EncoderSpec, asked: str, compute: Compute) -> str:
@@ -44,15 +47,24 @@ def load_encoder(spec: EncoderSpec, weights_id: str, precision: str, compute: Co
         if spec.weights == "random":
             plain.randomize()
         else:
-            _load_into(plain, weights_file(spec.weights, weights_id))
+            _load_into(plain, weights_file(spec, weights_id))
+        if spec.trains:
+            free = partial(samplecnn.TrainableSampleCNN, plain, spec.free_blocks)
+            return Encoder(lambda audio: audio, batch, plain.state_dict(), free)
         return Encoder(samplecnn.FrozenSampleCNN(plain, dtype, compute.device), batch, plain.state_dict())
-    path = weights_file(spec.weights, weights_id)
-    from genre_engine.encoders import efficientnet  # timm takes seconds to import
+    from genre_engine.encoders import images  # torchaudio takes a moment to import
 
-    network = efficientnet.network()
+    if isinstance(spec, MusicRecNet):
+        return Encoder(
+            images.MelFront(spec.image_size, compute.device), batch, {}, partial(MusicRecNetBlocks, spec.dropout)
+        )
+    path, network = weights_file(spec, weights_id), images.plain_network(spec)
     _load_into(network, path)
-    frozen = efficientnet.FrozenEfficientNet(network, spec, dtype, compute.device)
-    return Encoder(frozen, batch, network.state_dict())
+    frozen, rest = images.split(network, spec.free_blocks)
+    front = images.FrozenFront(frozen, spec.image_size, dtype, compute.device)
+    if spec.trains:
+        return Encoder(front, batch, network.state_dict(), partial(images.FreeBlocks, rest, spec.pool))
+    return Encoder(lambda audio: images.pooled(front(audio), spec.pool), batch, network.state_dict())
 
 
 def _load_into(network: nn.Module, path: Path) -> None:

@@ -1,5 +1,6 @@
-"""SampleCNN (Lee et al., 2017) as CLMR uses it: the plain network, and a fast frozen form of it."""
+"""SampleCNN (Lee et al., 2017) as CLMR uses it: the plain network, and fast forms to run and to train it."""
 
+import copy
 import itertools
 import math
 from typing import Any
@@ -118,3 +119,45 @@ def _convolved(x: Tensor, kernel: Tensor, bias: Tensor, groups: int = 1, dilatio
     """Of [clips, positions, channels]. Only the two-dimensional convolution takes channels last."""
     outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel, bias, dilation=dilation, groups=groups)
     return outputs.permute(0, 2, 3, 1).squeeze(1)
+
+
+class TrainableSampleCNN(nn.Module):
+    """A copy whose last blocks train, channels last and with pooling before ReLU. The others keep their statistics."""
+
+    def __init__(self, plain: SampleCNN, free_blocks: int) -> None:
+        super().__init__()
+        self.sequential = copy.deepcopy(plain.sequential)
+        self._frozen = len(WIDTHS) - free_blocks
+        self.sequential[: self._frozen].requires_grad_(False)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        blocks: list[list[Any]] = [list(block.children()) for block in self.sequential]
+        x = self._first(audio, *blocks[0][:2]).unsqueeze(1).permute(0, 3, 1, 2)
+        for index, (convolution, norm, _, *pool) in enumerate(blocks[1:], 1):
+            # A bias before a batch norm has no gradient, and only moves the mean.
+            x = functional.conv2d(x, convolution.weight.unsqueeze(2), padding=(0, 1))
+            mean = norm.running_mean - convolution.bias.detach()
+            learns = self.training and index >= self._frozen
+            x = functional.batch_norm(
+                x, mean, norm.running_var, norm.weight, norm.bias, learns, norm.momentum, norm.eps
+            )
+            if learns:
+                norm.running_mean.copy_(mean + convolution.bias.detach())
+            x = (functional.max_pool2d(x, (1, 3)) if pool else x).relu()
+        return x.flatten(1).float()
+
+    def _first(self, audio: Tensor, convolution: Any, norm: Any) -> Tensor:
+        """The first block as one product. It is linear in three samples, so their moments give its batch statistics."""
+        triples = functional.pad(audio.reshape(-1, 3), (0, 1), value=1)
+        with torch.autocast(audio.device.type, enabled=False):
+            weight = torch.cat([convolution.weight[:, 0], convolution.bias[:, None].detach()], 1)
+            mean, variance = norm.running_mean, norm.running_var
+            if self.training and not self._frozen:
+                moments = (triples.double().T @ triples.double()) / len(triples)
+                covariance = (moments - torch.outer(moments[3], moments[3])).float()
+                mean, variance = weight @ moments[3].float(), (weight @ covariance * weight).sum(1)
+                norm.running_mean.lerp_(mean.detach(), norm.momentum)
+                norm.running_var.lerp_(variance.detach(), norm.momentum)
+            scale = norm.weight * (variance + norm.eps).rsqrt()
+            folded = weight * scale[:, None] + functional.pad((norm.bias - mean * scale)[:, None], (3, 0))
+        return functional.linear(triples, folded).relu_().view(len(audio), -1, len(folded))

@@ -6,28 +6,39 @@ from pathlib import Path
 from genre_engine.cache import cache_root
 from genre_engine.datasets.digests import file_digest, remembered_digests
 from genre_engine.errors import InputError, is_disk_full
-from genre_engine.spec.encoders import EncoderSpec, Handcrafted
+from genre_engine.keys import RUN_ID
+from genre_engine.spec.encoders import EfficientNet, EncoderSpec, Handcrafted, MusicRecNet, SampleCnn, Vgg
 
 CLMR_URL = "https://github.com/Spijkervet/CLMR/releases/download/2.0/clmr_checkpoint_10000.zip"
 CLMR_FILE = "clmr_checkpoint_10000.pt"
-IMAGENET_REPOSITORY = "timm/tf_efficientnetv2_b0.in1k"
-_IMAGENET_DIGEST = "e134f5fc07f28cff44a0601a13d79d2e"
+# The hub's repository, and the digest of its model.safetensors.
+_IMAGENET = {
+    "efficientnetv2-b0": ("timm/tf_efficientnetv2_b0.in1k", "e134f5fc07f28cff44a0601a13d79d2e"),
+    "vgg16": ("timm/vgg16.tv_in1k", "57b026918159a6bf9faf8405c3a55190"),
+}
 # What stands for each named set of weights in run ids and cache keys.
-_PINNED = {"random": "kaiming-normal-1", "clmr": CLMR_URL, "imagenet": _IMAGENET_DIGEST}
+_PINNED = {"random": "kaiming-normal-1", "clmr": CLMR_URL}
+
+
+def parent_of(spec: EncoderSpec) -> str | None:
+    """The id of the pre-training run whose weights it starts from."""
+    return spec.weights if isinstance(spec, SampleCnn) and RUN_ID.fullmatch(spec.weights) else None
 
 
 def weights_id(spec: EncoderSpec) -> str:
-    """A pinned name or the file's digest. Downloads nothing."""
-    if isinstance(spec, Handcrafted):
+    """A pinned name, a run's id or the file's digest. Downloads nothing."""
+    if isinstance(spec, Handcrafted | MusicRecNet):
         return "none"
-    return _PINNED.get(spec.weights) or remembered_digests(Path(spec.weights), [spec.weights])[0]
+    if spec.weights == "imagenet":
+        return _IMAGENET[spec.kind][1]
+    return parent_of(spec) or _PINNED.get(spec.weights) or remembered_digests(Path(spec.weights), [spec.weights])[0]
 
 
-def weights_file(weights: str, expected_id: str) -> Path:
-    """The file that holds `weights`, downloaded if it is a published one."""
-    if weights == "clmr":
+def weights_file(spec: SampleCnn | EfficientNet | Vgg, expected_id: str) -> Path:
+    """The file that holds the weights, downloaded if it is a published one."""
+    if spec.weights == "clmr":
         return _download_clmr()
-    path = _download_imagenet() if weights == "imagenet" else Path(weights)
+    path = _download_imagenet(_IMAGENET[spec.kind][0]) if spec.weights == "imagenet" else Path(spec.weights)
     if file_digest(path) != expected_id:
         raise InputError(f"{path} is no longer the file that these runs were made for")
     return path
@@ -52,15 +63,15 @@ def _download_clmr() -> Path:
         raise _unavailable(error, "the CLMR weights", f"{CLMR_FILE} from {CLMR_URL}") from error
 
 
-def _download_imagenet() -> Path:
+def _download_imagenet(repository: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     # The digest is pinned, so a cached copy needs no word with the hub.
-    if isinstance(cached := try_to_load_from_cache(IMAGENET_REPOSITORY, "model.safetensors"), str):
+    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(IMAGENET_REPOSITORY, "model.safetensors"))
+        return Path(hf_hub_download(repository, "model.safetensors"))
     except Exception as error:
-        address = f"model.safetensors from https://huggingface.co/{IMAGENET_REPOSITORY}"
+        address = f"model.safetensors from https://huggingface.co/{repository}"
         raise _unavailable(error, "the ImageNet weights", address) from error

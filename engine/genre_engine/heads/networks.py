@@ -7,6 +7,7 @@ and come apart again at no cost. Activations are [heads, units, clips].
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genre_engine.keys import keyed_generator
-from genre_engine.spec.heads import Linear, Mlp, NetworkSpec
+from genre_engine.spec.heads import Dense, Linear, Mlp, NetworkSpec
 
 # Vectors are padded to this, so that every head of a stack meets the same SIMD lanes, and rounds alike.
 _ALIGNMENT = 64
@@ -47,6 +48,9 @@ class Network:
         hidden: dict[str, tuple[int, int]] = {}  # the layers that have a batch norm, as (outputs, inputs)
         if isinstance(spec, Linear):
             self.linears = {"out": (genres, features)}
+        elif isinstance(spec, Dense):
+            sizes = {"dense0": (spec.width, features), "dense1": (spec.width, spec.width)}
+            self.linears = sizes | {"out": (genres, spec.width)}
         elif isinstance(spec, Mlp):
             widths = [features, spec.width, spec.width // 2, spec.width // 4]
             hidden = {f"hidden{i}": (widths[i + 1], widths[i]) for i in range(3)}
@@ -82,9 +86,14 @@ class Network:
 
     def logits(self, tensors: Mapping[str, Tensor], x: Tensor, training: np.random.Generator | None) -> Tensor:
         """In training, the generator draws the dropout masks, which all the heads share."""
+        return self.out(tensors, self.hidden(tensors, x, training))
 
-        def linear(name: str, x: Tensor) -> Tensor:
-            return torch.baddbmm(tensors[f"{name}.bias"].unsqueeze(2), tensors[f"{name}.weight"], x)
+    def out(self, tensors: Mapping[str, Tensor], hidden: Tensor) -> Tensor:
+        return _linear(tensors, "out", hidden)
+
+    def hidden(self, tensors: Mapping[str, Tensor], x: Tensor, training: np.random.Generator | None) -> Tensor:
+        """What the last layer gets."""
+        linear = partial(_linear, tensors)
 
         def norm(name: str, x: Tensor) -> Tensor:
             # The heads' units side by side are the channels of one batch norm.
@@ -103,8 +112,14 @@ class Network:
         if isinstance(self.spec, Mlp):
             for name in ("hidden0", "hidden1", "hidden2"):
                 x = dropout(norm(name, linear(name, x).relu()))
+        elif isinstance(self.spec, Dense):
+            x = linear("dense1", dropout(linear("dense0", x).relu())).relu()
         elif not isinstance(self.spec, Linear):
             x = linear("stem", x).relu()
             for a, b in (("block0a", "block0b"), ("block1a", "block1b")):
                 x = (x + norm(b, linear(b, dropout(norm(a, linear(a, x)).relu())))).relu()
-        return linear("out", x)
+        return x
+
+
+def _linear(tensors: Mapping[str, Tensor], name: str, x: Tensor) -> Tensor:
+    return torch.baddbmm(tensors[f"{name}.bias"].unsqueeze(2), tensors[f"{name}.weight"], x)

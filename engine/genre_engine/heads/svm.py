@@ -4,15 +4,18 @@ import itertools
 from collections.abc import Mapping
 
 import numpy as np
+import sklearn
 import torch
 from numpy.typing import NDArray
 from sklearn.svm import SVC
 from torch import Tensor
 
-from genre_engine.spec.heads import Svm
+from genre_engine.spec.heads import SvmSettings
 
-# Up to here the whole kernel matrix is made at once (0.5 GB). Beyond it, LIBSVM computes what it needs.
-MOST_PRECOMPUTED = 8000
+# Up to this many clips in a pair of genres, their kernel matrix is made at once (0.8 GB). Beyond it, LIBSVM computes
+# what it needs, which is far slower.
+MOST_PRECOMPUTED = 10_000
+_BLOCK = 512
 
 
 def _kernel(a: Tensor, b: Tensor, gamma: float) -> Tensor:
@@ -20,23 +23,40 @@ def _kernel(a: Tensor, b: Tensor, gamma: float) -> Tensor:
     return distances.clamp_min_(0).mul_(-gamma).exp_()
 
 
-def fit_svm(spec: Svm, x: Tensor, labels: NDArray[np.int64], *, balanced: bool) -> dict[str, Tensor]:
-    """The tensors that `svm_scores` needs. `x` is [clips, features]."""
+def _fit_pair(x: Tensor, is_first: NDArray[np.bool_], gamma: float, costs: tuple[float, float]) -> SVC:
+    """Its decision is positive for the first genre."""
+    model = SVC(kernel="rbf", gamma=gamma, class_weight={True: costs[0], False: costs[1]}, cache_size=800)
+    if len(x) > MOST_PRECOMPUTED:
+        return model.fit(x.cpu().numpy(), is_first)
+    matrix = torch.empty(len(x), len(x), dtype=torch.float64)
+    for at in range(0, len(x), _BLOCK):
+        matrix[at : at + _BLOCK] = _kernel(x[at : at + _BLOCK], x, gamma)
+    with sklearn.config_context(assume_finite=True):
+        return model.set_params(kernel="precomputed").fit(matrix.numpy(), is_first)
+
+
+def fit_svm(spec: SvmSettings, x: Tensor, labels: NDArray[np.int64], *, balanced: bool) -> dict[str, Tensor]:
+    """The tensors that `svm_scores` needs, in LIBSVM's layout. `x` is [clips, features].
+
+    LIBSVM also solves each pair of genres alone. Doing so here keeps the kernel matrices small enough to precompute.
+    """
     gamma = spec.gamma / (x.shape[1] * float(x.var(correction=0)) or 1)
-    precomputed = len(x) <= MOST_PRECOMPUTED
-    model = SVC(
-        C=spec.c,
-        kernel="precomputed" if precomputed else "rbf",
-        gamma=gamma,
-        class_weight="balanced" if balanced else None,
-    ).fit((_kernel(x, x, gamma) if precomputed else x).cpu().numpy(), labels)
-    # scikit-learn turns LIBSVM's signs round when there are two classes.
-    sign = -1 if len(model.classes_) == 2 else 1
+    sizes = np.bincount(labels)
+    costs = spec.c * (sizes.mean() / sizes if balanced else np.ones(len(sizes)))
+    coefficients, intercepts = np.zeros((len(sizes) - 1, len(labels))), []
+    for i, j in itertools.combinations(range(len(sizes)), 2):
+        rows = np.flatnonzero((labels == i) | (labels == j))
+        model = _fit_pair(x[rows], labels[rows] == i, gamma, (costs[i], costs[j]))
+        used = rows[model.support_]
+        coefficients[np.where(labels[used] == i, j - 1, i), used] = model.dual_coef_[0]
+        intercepts.append(model.intercept_[0])
+    by_genre = np.argsort(labels, kind="stable")
+    support = by_genre[np.count_nonzero(coefficients, 0)[by_genre] > 0]
     return {
-        "support": x[model.support_.astype(np.int64)],
-        "support_counts": torch.tensor(model.n_support_),
-        "coefficients": x.new_tensor(sign * model.dual_coef_),
-        "intercepts": x.new_tensor(sign * model.intercept_),
+        "support": x[support],
+        "support_counts": torch.tensor(np.bincount(labels[support], minlength=len(sizes))),
+        "coefficients": x.new_tensor(coefficients[:, support]),
+        "intercepts": x.new_tensor(intercepts),
         "gamma": torch.tensor(gamma, dtype=torch.float64),
     }
 

@@ -20,6 +20,8 @@ class Effect(Spec):
     # A range is drawn in steps of this size; 0 is continuous.
     grain: ClassVar[float] = 0
     uses_noise: ClassVar[bool] = False
+    # The steps of an effect that is itself a chain. It then has no function of its own.
+    steps: ClassVar[tuple["Effect", ...]] = ()
 
     kind: str
     p: float = setting(1.0, "Share of the training clips that get the effect.", 0, 1, step=0.1)
@@ -157,7 +159,49 @@ class Reverb(Effect):
     room_size: Drawn = setting(Range(min=0, max=99), "Delay and length of the tail.", 0, 100, step=5)
 
 
-EffectSpec = NoEffect | Distortion | Compression | Radio | Polarity | Noise | Gain | Filter | Delay | Pitch | Reverb
+class Clmr(Effect):
+    """CLMR's chain: polarity, noise, gain, filter, delay, pitch and reverb, each with CLMR's own p."""
+
+    steps = (Polarity(p=0.8), Noise(p=0.01), Gain(p=0.3), Filter(p=0.8), Delay(p=0.3), Pitch(p=0.6), Reverb(p=0.6))
+
+    kind: Literal["clmr"] = "clmr"
+
+
+class Stretch(Effect):
+    """A change of tempo that keeps the pitch. A clip that runs out starts again."""
+
+    kind: Literal["stretch"] = "stretch"
+    rate: Drawn = setting(Range(min=0.8, max=1.25), "The new tempo over the old.", 0.25, 4, step=0.05)
+
+
+class Formant(Effect):
+    """A shift of the spectral envelope that keeps the pitch, at the clip's RMS."""
+
+    kind: Literal["formant"] = "formant"
+    semitones: Drawn = setting(Range(min=-4, max=4), "The shift.", -24, 24, step=1)
+
+
+class TimeMask(Effect):
+    """A stretch of silence, which blanks columns of a mel image."""
+
+    kind: Literal["time-mask"] = "time-mask"
+    share: Drawn = setting(Range(min=0, max=0.2), "Share of the clip that is masked.", 0, 1, step=0.05)
+    position: Drawn = setting(Range(min=0, max=1), "Where: 0 is the start and 1 the end.", 0, 1, step=0.1)
+
+
+class FrequencyMask(Effect):
+    """A band taken out, which blanks rows of a mel image."""
+
+    kind: Literal["frequency-mask"] = "frequency-mask"
+    share: Drawn = setting(Range(min=0, max=0.2), "Share of the mel scale that is masked.", 0, 1, step=0.05)
+    position: Drawn = setting(Range(min=0, max=1), "Where: 0 is the bass and 1 the treble.", 0, 1, step=0.1)
+
+
+EffectSpec = (
+    (NoEffect | Distortion | Compression | Radio)
+    | (Polarity | Noise | Gain | Filter | Delay | Pitch | Reverb | Clmr)
+    | (Stretch | Formant | TimeMask | FrequencyMask)
+)
 
 
 class Chain(Spec):
@@ -174,6 +218,11 @@ AugmentSpec = EffectSpec | Chain
 
 def steps_of(augment: AugmentSpec) -> tuple[EffectSpec, ...]:
     return augment.chain if isinstance(augment, Chain) else (augment,)
+
+
+def effects_of(augment: AugmentSpec) -> list[Effect]:
+    """Every effect that it may apply, in order."""
+    return [one for step in steps_of(augment) if isinstance(step, Effect) for one in step.steps or (step,)]
 
 
 def always_applied(augment: AugmentSpec) -> tuple[Effect, ...]:

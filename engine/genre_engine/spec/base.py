@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 from pydantic_core import PydanticCustomError
 
+from genre_engine.keys import RUN_ID
+
 Table = dict[str, Any]
 Form = Literal["integer", "number", "drawn", "switch", "choice", "path", "parts", "text"]
 
@@ -61,7 +63,7 @@ def broken_rule(key: str, rule: str) -> PydanticCustomError:
 
 
 def setting(default: Any, help: str, low: float | None = None, high: float | None = None, **more: Any) -> Any:
-    """Declare a field. `more` holds any of `Setting`'s unit, step and names."""
+    """Declare a field. `more` holds any of `Setting`'s unit, step, names and takes_run."""
     return Field(default, description=help, json_schema_extra={"low": low, "high": high, **more})
 
 
@@ -78,6 +80,11 @@ class Setting:
     unit: str = ""
     step: float = 0  # one press of an arrow key
     names: tuple[str, ...] = ()  # the choices, or the words that a path setting also takes
+    takes_run: bool = False  # a path setting that also takes a run's id
+
+    def is_name(self, value: str) -> bool:
+        """Whether the value of a path setting stands for something other than a file."""
+        return value in self.names or (self.takes_run and RUN_ID.fullmatch(value) is not None)
 
     @property
     def allowed(self) -> str:
@@ -85,7 +92,7 @@ class Setting:
         if self.form == "choice":
             return f"one of {names}"
         if self.form == "path":
-            return f"{names} or the path of a file" if names else "a path"
+            return f"{names}{', a run id' * self.takes_run} or the path of a file" if names else "a path"
         if self.form == "text":
             return f"text of {self.low} to {self.high} characters"
         if self.form == "switch":

@@ -7,10 +7,20 @@ from pydantic import field_validator
 
 from genre_engine.spec.base import Spec, setting
 
+_LEAKY = '"shuffled-segments" is leaky: it puts pieces of one song on both sides.'
+
 
 class _Dataset(Spec):
     kind: str
     normalize: Literal["off", "peak"] = setting("off", 'With "peak", every track is scaled to full scale.')
+
+    @property
+    def is_leaky(self) -> bool:
+        return getattr(self, "split", "") == "shuffled-segments"
+
+    @property
+    def has_labels(self) -> bool:
+        return not isinstance(self, _Unlabelled)
 
 
 class Demo(_Dataset):
@@ -25,7 +35,43 @@ class Gtzan(_Dataset):
 
     kind: Literal["gtzan"] = "gtzan"
     path: str = setting(..., "The folder that holds the genre folders, genres/ or Data/.")
-    split: Literal["fault-filtered"] = setting("fault-filtered", "The published 443 / 197 / 290 split.")
+    split: Literal["fault-filtered", "shuffled-segments"] = setting(
+        "fault-filtered", f"The published 443 / 197 / 290 split. {_LEAKY}"
+    )
+
+
+class Fma(_Dataset):
+    """The Free Music Archive's clips, by their top genre."""
+
+    kind: Literal["fma"] = "fma"
+    path: str = setting(..., "The folder that holds fma_metadata/, and fma_small/ or fma_medium/.")
+    subset: Literal["small", "medium", "14"] = setting("small", '"14" is 100 tracks each of 14 of medium\'s genres.')
+    split: Literal["by-artist", "shuffled-segments"] = setting(
+        "by-artist", f'The official split; for "14", one made here. {_LEAKY}'
+    )
+
+    @field_validator("subset", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        return "14" if value == 14 else value
+
+
+class _Unlabelled(_Dataset):
+    path: str
+
+
+class Unlabelled(_Unlabelled):
+    """All the audio under a folder, for pre-training."""
+
+    kind: Literal["unlabelled"] = "unlabelled"
+    path: str = setting(..., "The folder that holds the audio, at any depth.")
+
+
+class Mtat(_Unlabelled):
+    """MagnaTagATune's clips without their tags, for pre-training."""
+
+    kind: Literal["mtat"] = "mtat"
+    path: str = setting(..., "The folder that holds the folders 0 to f.")
 
 
 class OwnDataset(_Dataset):
@@ -65,4 +111,4 @@ class Csv(OwnDataset):
     path: str = setting(..., "The manifest. Relative paths in it start from its folder.")
 
 
-DatasetSpec = Demo | Gtzan | Folder | Csv
+DatasetSpec = Demo | Gtzan | Fma | Folder | Csv | Mtat | Unlabelled

@@ -5,9 +5,18 @@ from typing import ClassVar, Literal
 from genre_engine import SAMPLE_RATE
 from genre_engine.spec.base import Spec, setting
 
+SAMPLECNN_BLOCKS = 11
+# As SampleCNN's weights: those of the contrastive runs in the same preset.
+PRETRAINED = "pretrained"
+_FREE = "How many of its last blocks train with the head; 0 is frozen."
+
 
 class _Encoder(Spec):
     clip_samples: ClassVar[int] = 5 * SAMPLE_RATE
+
+    @property
+    def trains(self) -> bool:
+        return bool(getattr(self, "free_blocks", 0))
 
 
 class SampleCnn(_Encoder):
@@ -17,17 +26,46 @@ class SampleCnn(_Encoder):
 
     kind: Literal["samplecnn"] = "samplecnn"
     weights: str = setting(
-        "clmr", "CLMR's published weights, a fixed random start, or a checkpoint.", names=("clmr", "random")
+        "clmr",
+        "CLMR's published weights, a fixed random start, this preset's pre-training, a pre-training run's whole id, "
+        "or a checkpoint.",
+        names=("clmr", "random", PRETRAINED),
+        takes_run=True,
     )
+    free_blocks: int = setting(0, _FREE, 0, SAMPLECNN_BLOCKS)
 
 
-class EfficientNet(_Encoder):
-    """EfficientNetV2-B0, trained on ImageNet, on mel images of 5 s; 1,280 features."""
-
-    kind: Literal["efficientnetv2-b0"] = "efficientnetv2-b0"
+class _ImageNet(_Encoder):
+    kind: str
     weights: str = setting("imagenet", "timm's weights, or a copy of their file.", names=("imagenet",))
     image_size: int = setting(224, "Side of the mel image.", 32, 512, unit="px")
     pool: Literal["mean", "flatten"] = setting("mean", "How the last feature map becomes a vector.")
+
+
+class EfficientNet(_ImageNet):
+    """EfficientNetV2-B0, trained on ImageNet, on mel images of 5 s; 1,280 features."""
+
+    kind: Literal["efficientnetv2-b0"] = "efficientnetv2-b0"
+    free_blocks: int = setting(0, _FREE, 0, 6)
+
+
+class Vgg(_ImageNet):
+    """VGG-16's convolutions, trained on ImageNet, on mel images of 5 s; 512 features."""
+
+    kind: Literal["vgg16"] = "vgg16"
+    free_blocks: int = setting(0, _FREE, 0, 5)
+
+
+class MusicRecNet(_Encoder):
+    """Three small convolutions on mel images of 5 s, trained from scratch with the head."""
+
+    kind: Literal["musicrecnet"] = "musicrecnet"
+    image_size: int = setting(128, "Side of the mel image.", 32, 512, unit="px")
+    dropout: float = setting(0.25, "Share of each feature map dropped in training, in steps of 1/256.", 0, 0.95)
+
+    @property
+    def trains(self) -> bool:
+        return True
 
 
 class Handcrafted(_Encoder):
@@ -36,4 +74,4 @@ class Handcrafted(_Encoder):
     kind: Literal["handcrafted"] = "handcrafted"
 
 
-EncoderSpec = SampleCnn | EfficientNet | Handcrafted
+EncoderSpec = SampleCnn | EfficientNet | Vgg | MusicRecNet | Handcrafted

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from genre_engine.spec.augments import LONGEST_CHAIN, Chain
 from genre_engine.spec.base import Setting, Spec, Table, settings_of
+from genre_engine.spec.conflicts import conflicts
 from genre_engine.spec.overrides import as_list, merge
 from genre_engine.spec.problems import (
     PresetError,
@@ -63,7 +64,7 @@ class _Reader:
         self.problems += [unknown_key("", key, known) for key in table if key not in known]
         axes = [self.section(name, table.get(name, {})) for name in SECTIONS]
         seeds = self.seeds(table.get("seeds", SEEDS.default))
-        return _Options.crossed([*axes, seeds], lambda parts: RunSpec(*parts))
+        return _Options.crossed([*axes, seeds], lambda parts: RunSpec(*parts).resolved())
 
     def seeds(self, value: Any) -> _Options:
         seeds = as_list(value["value"] if isinstance(value, dict) and "value" in value else value)
@@ -162,6 +163,7 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
     shared = set.intersection(*(set(reader.problems) for reader in readers))
     for index, reader in enumerate(readers):
         problems += [p if p in shared else Problem(f"variant[{index}].{p.key}", p.message) for p in reader.problems]
+    problems += conflicts(runs, is_whole=not problems)
     if len({run.train.device for run in runs}) > 1:
         problems.append(Problem("train.device", "must be one value: an experiment queues for one kind of device"))
     if problems:

@@ -98,7 +98,7 @@ def merge(base: Table, changes: Table) -> Table:
 
 
 def assign(base: Table, assignments: Sequence[str]) -> Table:
-    """Apply `KEY=VALUE` texts such as `train.epochs=5` or `augment[1].p=0.2,0.5`."""
+    """Apply `KEY=VALUE` texts such as `train.epochs=5` or `augment[1].p=0.2,0.5`. They win over variants too."""
     table = copy.deepcopy(base)
     parsed = []
     for assignment in assignments:
@@ -111,13 +111,23 @@ def assign(base: Table, assignments: Sequence[str]) -> Table:
     # Kinds go first, since a change of kind drops settings.
     for assignment, steps, value in sorted(parsed, key=lambda item: item[1][-1] != "kind"):
         if len(steps) == 2 and isinstance(steps[1], str):
-            table = merge(table, {str(steps[0]): {steps[1]: value}})
+            section, change = str(steps[0]), {str(steps[0]): {steps[1]: value}}
+            table = merge(table, change)
+            for variant in _variants_with(table, section):
+                if not isinstance(variant[section], dict) or steps[1] in variant[section]:
+                    variant |= merge(variant, change)
             continue
+        for variant in _variants_with(table, steps[0]) if len(steps) == 1 else ():
+            del variant[str(steps[0])]
         try:
             _put(table, steps, value)
         except (KeyError, IndexError, TypeError):
             raise InputError(f"--set {assignment}: the preset has no such place; indices start at 0") from None
     return table
+
+
+def _variants_with(table: Table, key: Any) -> list[Table]:
+    return [variant for variant in as_list(table.get("variant")) if isinstance(variant, dict) and key in variant]
 
 
 def _put(table: Table, steps: list[Any], value: Any) -> None:

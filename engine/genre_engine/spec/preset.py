@@ -12,7 +12,7 @@ import tomli_w
 
 from genre_engine.errors import InputError, cause_of
 from genre_engine.spec.augments import AugmentSpec
-from genre_engine.spec.base import Table, settings_of
+from genre_engine.spec.base import Setting, Table, settings_of
 from genre_engine.spec.grid import expand, expand_section, variants_of
 from genre_engine.spec.overrides import as_list, assign
 from genre_engine.spec.run import KINDS, RunSpec
@@ -45,11 +45,10 @@ class Preset:
         table = copy.deepcopy(self.table)
         for scope in _tables([table, *as_list(table.get("variant"))]):
             for section, key in _PATH_KEYS.items():
-                described = [settings_of(model).get(key) for model in KINDS[section].values()]
-                names = {name for setting in described if setting for name in setting.names}
+                described = [found for model in KINDS[section].values() if (found := settings_of(model).get(key))]
                 for part in _tables(scope.get(section)):
                     if key in part:
-                        part[key] = _absolute(part[key], folder, names)
+                        part[key] = _absolute(part[key], folder, described)
         return Preset(table, self.source)
 
     def with_settings(self, assignments: Sequence[str]) -> "Preset":
@@ -66,10 +65,10 @@ def _tables(value: Any) -> list[Table]:
     return [item for item in as_list(value) if isinstance(item, dict)]
 
 
-def _absolute(value: Any, folder: Path, names: set[str]) -> Any:
+def _absolute(value: Any, folder: Path, described: Sequence[Setting]) -> Any:
     if isinstance(value, list):
-        return [_absolute(item, folder, names) for item in value]
-    if not isinstance(value, str) or value in names or not value or "\0" in value:
+        return [_absolute(item, folder, described) for item in value]
+    if not isinstance(value, str) or not value or "\0" in value or any(one.is_name(value) for one in described):
         return value
     # Unlike Path.expanduser, this leaves an unknown ~user for the check of paths to report.
     return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111

@@ -66,7 +66,7 @@ def path_problems(model: type[Spec], table: Table, where: str) -> list[Problem]:
     found = []
     for key, described in settings_of(model).items():
         value = table.get(key)
-        if described.form != "path" or not isinstance(value, str) or value in described.names:
+        if described.form != "path" or not isinstance(value, str) or described.is_name(value):
             continue
         try:
             Path(value).stat()

@@ -1,6 +1,6 @@
 """Settings of training and scoring."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 from genre_engine.spec.base import Spec, setting
 
@@ -8,19 +8,19 @@ from genre_engine.spec.base import Spec, setting
 class Train(Spec):
     """How a head is trained. The defaults follow CLMR's probe."""
 
-    # These mean nothing to an SVM, so they are no part of its settings or its id.
-    gradient_settings: ClassVar[frozenset[str]] = frozenset(
-        {"epochs", "batch_size", "lr", "weight_decay", "early_stopping", "patience", "lr_patience"}
-    )
-
     crops: Literal["random", "segments"] = setting(
         "random", "Train on random crops, or on each track's consecutive segments."
     )
-    views: int = setting(8, "Random crops of each training track that the encoder sees.", 1, 1000)
+    views: int = setting(
+        8, "Random crops of each training track that a frozen encoder sees, or a training one in each epoch.", 1, 1000
+    )
     epochs: int = setting(100, "Most passes over the training clips.", 1, 1_000_000)
-    batch_size: int = setting(48, "Clips in each step.", 2, 65_536)
-    lr: float = setting(1e-3, "Adam's learning rate.", 1e-9, 1e30)
-    weight_decay: float = setting(1e-6, "Adam's L2 penalty.", 0, 10)
+    batch_size: int = setting(48, "Clips in each step; in pre-training, tracks.", 2, 65_536)
+    optimizer: Literal["adam", "adamw", "rmsprop", "adadelta"] = setting(
+        "adam", "RMSprop and Adadelta have Keras's constants."
+    )
+    lr: float = setting(1e-3, "The learning rate.", 1e-9, 1e30)
+    weight_decay: float = setting(1e-6, "The L2 penalty; for AdamW, the decoupled decay.", 0, 10)
     early_stopping: bool = setting(True, "Stop on a stalled validation loss, and keep the best epoch.")
     patience: int = setting(10, "Epochs without a better validation loss before the stop.", 1, 10_000)
     lr_patience: int = setting(5, "Such epochs before the rate drops to a tenth; 0 keeps it.", 0, 10_000)
@@ -30,7 +30,7 @@ class Train(Spec):
     class_weight: Literal["none", "balanced"] = setting(
         "none", 'With "balanced", every genre weighs the same in the loss.'
     )
-    standardize: bool = setting(True, "Scale features by the training clips' mean and deviation.")
+    standardize: bool = setting(True, "Scale a frozen encoder's features by the training clips' mean and deviation.")
     device: Literal["auto", "cpu", "cuda"] = setting("auto", '"auto" takes a CUDA card when there is one.')
     precision: Literal["auto", "fp32", "bf16"] = setting(
         "auto", 'Of the encoder; "auto" is bf16 where the hardware has it. Heads are always fp32.'

@@ -1,15 +1,15 @@
 """The settings of one run, and the id that they give it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from genre_engine.keys import digest
-from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, steps_of
+from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, effects_of
 from genre_engine.spec.base import Spec, Table, kinds_of
 from genre_engine.spec.datasets import DatasetSpec
-from genre_engine.spec.encoders import EncoderSpec
-from genre_engine.spec.heads import HeadSpec, Svm
+from genre_engine.spec.encoders import SAMPLECNN_BLOCKS, EncoderSpec, SampleCnn
+from genre_engine.spec.heads import Contrastive, Dense, HeadSpec, Svm, SvmOnHidden, SvmOnOutput
 from genre_engine.spec.protocol import Score, Train
 
 # Raised when decoding or cropping changes its numbers.
@@ -24,6 +24,8 @@ KINDS: Mapping[str, Mapping[str, type[Spec]]] = {
 PLAIN: Mapping[str, type[Spec]] = {"train": Train, "score": Score}
 SECTIONS = (*KINDS, *PLAIN)
 DEFAULT_KINDS = {"encoder": "efficientnetv2-b0", "head": "linear", "augment": "none"}
+_SCHEDULE = {"early_stopping", "patience", "lr_patience"}
+_GRADIENT = {"epochs", "batch_size", "optimizer", "lr", "weight_decay"}
 
 
 def part_from(section: str, table: Table) -> Any:
@@ -50,12 +52,39 @@ class RunSpec:
     def from_settings(cls, settings: Table) -> "RunSpec":
         return cls(**{name: part_from(name, settings[name]) for name in SECTIONS}, seed=settings["seed"])
 
+    @property
+    def is_pretraining(self) -> bool:
+        return isinstance(self.head, Contrastive)
+
+    @property
+    def network(self) -> "RunSpec":
+        """What is trained by gradient. Runs that have it in common share that training."""
+        if isinstance(self.head, SvmOnHidden | SvmOnOutput):
+            return replace(self, head=Dense(dropout=self.head.dropout, width=self.head.width))
+        return self
+
+    def resolved(self) -> "RunSpec":
+        """With the settings that others decide."""
+        if self.is_pretraining and isinstance(self.encoder, SampleCnn):
+            encoder = self.encoder.model_copy(update={"free_blocks": SAMPLECNN_BLOCKS})
+            return replace(self, encoder=encoder, score=Score())
+        if self.dataset.is_leaky:  # its validation clips are its test clips, so they must decide nothing
+            return replace(self, train=self.train.model_copy(update={"early_stopping": False, "lr_patience": 0}))
+        return self
+
+    def _unused(self) -> set[str]:
+        """The keys of `train` that mean nothing to this run."""
+        if self.is_pretraining:
+            return set(Train.model_fields) - _GRADIENT - {"device", "precision"}
+        unused = _GRADIENT | _SCHEDULE if isinstance(self.head, Svm) else set()
+        if self.train.crops == "segments":
+            unused.add("views")
+        return unused | {"standardize"} if self.encoder.trains else unused
+
     def settings(self) -> Table:
         """The resolved settings in a preset's keys, without those that this run has no use for."""
         settings: Table = {name: getattr(self, name).table() for name in SECTIONS}
-        unused = set(Train.gradient_settings) if isinstance(self.head, Svm) else set()
-        if self.train.crops == "segments":
-            unused.add("views")
+        unused = self._unused()
         settings["train"] = {key: value for key, value in settings["train"].items() if key not in unused}
         return settings | {"seed": self.seed}
 
@@ -65,5 +94,5 @@ class RunSpec:
         settings["dataset"] = {"digest": data_digest, "normalize": self.dataset.normalize}
         settings["encoder"]["weights"] = weights_digest
         settings["train"] = {k: v for k, v in settings["train"].items() if k != "device" and v != "auto"}
-        parts = (self.encoder, self.head, self.train, self.score, *steps_of(self.augment))
+        parts = (self.encoder, self.head, self.train, self.score, *effects_of(self.augment))
         return digest([settings, AUDIO_VERSION, [part.version for part in parts]], length=12)

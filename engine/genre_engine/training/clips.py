@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 
+from genre_engine import SAMPLE_RATE
 from genre_engine.audio.crops import random_start, segment_starts
 from genre_engine.augment.draws import Step, draw_steps
 from genre_engine.datasets.tracks import Track
 from genre_engine.keys import keyed_bits
+from genre_engine.spec.encoders import SampleCnn
 from genre_engine.spec.run import RunSpec
+
+_SEGMENT = 5 * SAMPLE_RATE
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,41 @@ class Clip:
         return keyed_bits(self.start, *(ascii((s.kind, s.version, s.values, s.noise_key)) for s in self.steps))
 
 
-def clips_of(spec: RunSpec, track: Track, length: int) -> list[Clip]:
-    """Only training tracks are cropped at random and augmented."""
-    size = spec.encoder.clip_samples
+def _span(track: Track, length: int) -> tuple[int, int]:
+    """The start and the length of the part of its file that a track is."""
+    if track.segment is None:
+        return 0, length
+    starts = segment_starts(length, _SEGMENT)
+    return starts[min(track.segment, len(starts) - 1)], min(length, _SEGMENT)
+
+
+def plain_segments(spec: RunSpec, track: Track, length: int) -> list[Clip]:
+    offset, length = _span(track, length)
+    return [Clip(offset + start) for start in segment_starts(length, spec.encoder.clip_samples)]
+
+
+def clips_of(spec: RunSpec, track: Track, length: int, epoch: int = 0) -> list[Clip]:
+    """Only training tracks are cropped at random and augmented. Each epoch goes on to the next views."""
     if track.split != "train":
-        return [Clip(start) for start in segment_starts(length, size)[: 1 if spec.score.chunks == "first" else None]]
-    if spec.train.crops == "segments":
-        starts = segment_starts(length, size)
+        return plain_segments(spec, track, length)[: 1 if spec.score.chunks == "first" else None]
+    key = track.digest if track.segment is None else f"{track.digest}#{track.segment}"
+    if spec.train.crops == "segments" and not spec.is_pretraining:
+        segments = plain_segments(spec, track, length)
+        starts = {view: clip.start for view, clip in enumerate(segments, epoch * len(segments))}
     else:
-        starts = [random_start(length, size, spec.seed, track.digest, view) for view in range(spec.train.views)]
-    return [Clip(start, draw_steps(spec.augment, spec.seed, track.digest, i)) for i, start in enumerate(starts)]
+        count, (offset, length) = 2 if spec.is_pretraining else spec.train.views, _span(track, length)
+        views = range(epoch * count, (epoch + 1) * count)
+        starts = {v: offset + random_start(length, spec.encoder.clip_samples, spec.seed, key, v) for v in views}
+    return [Clip(start, draw_steps(spec.augment, spec.seed, key, view)) for view, start in starts.items()]
+
+
+def caches_clips(spec: RunSpec) -> bool:
+    """Whether any frozen work comes before what trains."""
+    return not (spec.encoder.trains and isinstance(spec.encoder, SampleCnn))
+
+
+def cached_clips(spec: RunSpec, track: Track, length: int) -> list[Clip]:
+    """The clips that a run meets more than once. An encoder that trains meets no crop or effect twice."""
+    if not spec.encoder.trains or (track.split != "train" and caches_clips(spec)):
+        return clips_of(spec, track, length)
+    return plain_segments(spec, track, length) if caches_clips(spec) and spec.train.crops == "segments" else []

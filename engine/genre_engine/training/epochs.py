@@ -12,15 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adam import adam
 
 from genre_engine.compute import Compute, batched
 from genre_engine.keys import keyed_generator
 from genre_engine.spec.run import RunSpec
-from genre_engine.training.learner import Epoch, Learner
-from genre_engine.training.outcome import SCORED, NotFinite, Outcome, Probabilities, log_softmax
+from genre_engine.training.learner import Learner
+from genre_engine.training.model import Model
+from genre_engine.training.optimizers import optimize
+from genre_engine.training.outcome import NotFinite, Probabilities, log_softmax
 from genre_engine.training.scoring import confusion_matrix, headline
-from genre_engine.training.table import FeatureTable, Indices
+from genre_engine.training.table import FeatureTable, Indices, Parts
+from genre_engine.training.trainee import Epoch, Schedule, fault_in
 
 # Parameters in one stack: what stays in a CPU's cache, or takes a modest share of a card's memory.
 _CPU_STACK, _CUDA_STACK = 600_000, 40_000_000
@@ -31,7 +33,7 @@ def _stack_key(learner: Learner) -> object:
     spec: RunSpec = learner.spec
     train = spec.train
     data = (spec.seed, train.crops, train.views, train.batch_size, train.class_weight, spec.score)
-    return spec.head, data, train.weight_decay, learner.schedule.epoch, learner.schedule.lr
+    return spec.head, data, train.optimizer, train.weight_decay, learner.schedule.epoch, learner.schedule.lr
 
 
 def train_epoch(
@@ -49,19 +51,22 @@ def train_epoch(
     stacks.sort(key=len, reverse=True)
     for stack, results in zip(stacks, compute.map(lambda s: _train_stack(s, table), stacks), strict=True):
         for learner, (tensors, epoch) in zip(stack, results, strict=True):
-            if math.isfinite(epoch["train_loss"] + epoch["valid_loss"]):
+            if not (fault := fault_in(epoch)):
                 learner.tensors |= tensors
                 learner.close_epoch(epoch)
-                yield learner, epoch
-            else:
-                advice = "try a lower train.lr, or train.standardize"
-                yield learner, NotFinite(f"the loss is NaN or infinite in epoch {epoch['epoch']}; {advice}")
+            yield learner, fault or epoch
 
 
 def batches_of(spec: RunSpec, clips: int, epoch: int) -> list[Indices]:
     """The epoch's shuffled batches. A last clip on its own joins the batch before it, for batch norm's sake."""
     order = keyed_generator(spec.seed, "shuffle", epoch).permutation(clips)
     return np.split(order, range(spec.train.batch_size, clips - 1, spec.train.batch_size))
+
+
+def loss_shares(spec: RunSpec, labels: Indices, batches: Sequence[Indices]) -> Probabilities:
+    """Each clip's share of its batch's loss, batch after batch."""
+    weight = 1 / np.bincount(labels)[labels] if spec.train.class_weight == "balanced" else np.ones(len(labels))
+    return np.concatenate([weight[batch] / weight[batch].sum() for batch in batches])
 
 
 def _scalers(stack: Sequence[Learner]) -> tuple[Tensor, Tensor]:
@@ -80,36 +85,21 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
     mean, scale = _scalers(stack)
     rows = np.stack([learner.parts["train"].rows for learner in stack])
     labels = first.parts["train"].labels
-    weight = np.ones(len(labels))
-    if spec.train.class_weight == "balanced":
-        weight = 1 / np.bincount(labels)[labels]
     batches = batches_of(spec, len(labels), epoch)
     order, sizes = np.concatenate(batches), [len(batch) for batch in batches]
     targets = torch.from_numpy(labels[order]).to(table.device)
-    shares = mean.new_tensor(np.concatenate([weight[batch] / weight[batch].sum() for batch in batches]))
-    step, masks = mean.new_tensor(epoch * len(batches)), keyed_generator(spec.seed, "dropout", epoch)
-    seen = []
+    shares = mean.new_tensor(loss_shares(spec, labels, batches))
+    masks = keyed_generator(spec.seed, "dropout", epoch)
+    seen: list[Tensor] = []
     for batch, target, share in zip(batches, torch.split(targets, sizes), torch.split(shares, sizes), strict=True):
         x = table.take(rows[:, batch]).sub_(mean).mul_(scale).transpose(1, 2)
         logits = network.logits(network.parameters.views(parameters) | statistics, x, masks)
         logits = logits.transpose(1, 2).contiguous()
         losses = functional.cross_entropy(logits.flatten(0, 1), target.repeat(len(stack)), reduction="none")
         (gradient,) = torch.autograd.grad((losses.view(len(stack), -1) * share).sum(), parameters)
-        adam(
-            params=[tensors["parameters"]],
-            grads=[gradient],
-            exp_avgs=[tensors["first_moment"]],
-            exp_avg_sqs=[tensors["second_moment"]],
-            max_exp_avg_sqs=[],
-            state_steps=[step],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=first.schedule.lr,
-            weight_decay=spec.train.weight_decay,
-            eps=1e-8,
-            maximize=False,
+        state = ([tensors[name]] for name in ("first_moment", "second_moment"))
+        optimize(
+            spec.train, first.schedule.lr, epoch * len(batches) + len(seen), [tensors["parameters"]], [gradient], *state
         )
         seen.append(logits.detach())
     for name, view in statistic_views.items():
@@ -119,7 +109,7 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
     return [
         (
             {name: tensor[i] for name, tensor in tensors.items()},
-            _point(one, train_logits[i], order, valid_logits[i]),
+            curve_point(one.schedule, one.parts, train_logits[i], order, valid_logits[i]),
         )
         for i, one in enumerate(stack)
     ]
@@ -136,15 +126,17 @@ def _logits(stack: Sequence[Learner], named: Mapping[str, Tensor], table: Featur
 
 
 @np.errstate(invalid="ignore")
-def _point(learner: Learner, train_logits: Probabilities, order: Indices, valid_logits: Probabilities) -> Epoch:
+def curve_point(
+    schedule: Schedule, parts: Parts, train_logits: Probabilities, order: Indices, valid_logits: Probabilities
+) -> Epoch:
     """Losses and training accuracy are by clip; validation scores are by track."""
-    labels, valid = learner.parts["train"].labels[order], learner.parts["valid"]
+    labels, valid = parts["train"].labels[order], parts["valid"]
     log_valid = log_softmax(valid_logits)
     predicted = valid.by_track(np.exp(log_valid)).argmax(1)
     scores = headline(confusion_matrix(valid.track_labels, predicted, log_valid.shape[1]))
     return {
-        "epoch": learner.schedule.epoch + 1,
-        "lr": learner.schedule.lr,
+        "epoch": schedule.epoch + 1,
+        "lr": schedule.lr,
         "train_loss": -float(log_softmax(train_logits)[np.arange(len(labels)), labels].mean()),
         "train_accuracy": float((train_logits.argmax(1) == labels).mean()),
         "valid_loss": -float(log_valid[np.arange(len(log_valid)), valid.labels].mean()),
@@ -152,9 +144,13 @@ def _point(learner: Learner, train_logits: Probabilities, order: Indices, valid_
     }
 
 
-def score_learner(learner: Learner, table: FeatureTable) -> Outcome:
-    """The kept weights on the validation and test tracks. Nothing else here reads the test part."""
+def kept_model(learner: Learner, table: FeatureTable) -> Model:
     named = learner.network.named(learner.tensors["kept_parameters"][None], learner.tensors["kept_statistics"][None])
-    logits = {split: _logits([learner], named, table, split)[0] for split in SCORED}
-    weights = {name: tensor[0] for name, tensor in named.items()} | learner.scaler
-    return Outcome.of(weights, logits, learner.parts, learner.schedule.kept_epoch)
+
+    def features(split: str) -> Iterator[Tensor]:
+        return (
+            (block - learner.scaler["mean"]) * learner.scaler["scale"]
+            for block in table.blocks(learner.parts[split].rows)
+        )
+
+    return Model(learner.network, named, features, learner.scaler, learner.parts, learner.schedule.kept_epoch)

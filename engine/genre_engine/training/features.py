@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from genre_engine.audio.cache import audio_of
 from genre_engine.augment.batch import augment
@@ -63,7 +64,10 @@ class Features:
             while waiting and len(waiting[0].rows) == len(waiting[0].missing):
                 yield self._add(waiting.popleft())
 
-        for batch, rows in self.compute.map(lambda b: (b, self._encode(b)), batched(missing(), self.batch)):
+        def encoded(batch: list[tuple[_Request, Clip]]) -> tuple[list[tuple[_Request, Clip]], Rows]:
+            return batch, self._encode([(request.track, clip) for request, clip in batch]).cpu().numpy()
+
+        for batch, rows in self.compute.map(encoded, batched(missing(), self.batch)):
             for (request, _), row in zip(batch, rows, strict=True):
                 request.rows.append(row)
             self.encoded += len(batch)
@@ -71,7 +75,7 @@ class Features:
         yield from complete()
 
     def of(self, track: Track, clips: Sequence[Clip]) -> Rows:
-        """[clips, width]."""
+        """[clips, width], or for an encoder that trains, [clips, *the shape of its frozen part's output]."""
         known, keys = self._read(track), [clip.key for clip in clips]
         if not known.keys() >= set(keys):
             (made,) = self.prepare([(track, clips)])
@@ -99,11 +103,15 @@ class Features:
             write_shard(self._shard(request.track), content.getvalue())
         return known
 
-    def _encode(self, batch: Sequence[tuple[_Request, Clip]]) -> Rows:
+    def fresh(self, clips: Sequence[tuple[Track, Clip]]) -> list[Tensor]:
+        """For clips that will not come again: each one's features on the device, past the cache."""
+        return [row for rows in self.compute.map(self._encode, batched(clips, self.batch)) for row in rows]
+
+    def _encode(self, batch: Sequence[tuple[Track, Clip]]) -> Tensor:
         while True:
             size = self.batch
             try:
-                return np.concatenate([self._forward(part, size) for part in batched(batch, size)])
+                return torch.cat([self._forward(part, size) for part in batched(batch, size)])
             except torch.OutOfMemoryError:
                 if size == 1:
                     raise
@@ -111,12 +119,12 @@ class Features:
             torch.cuda.empty_cache()
 
     @torch.inference_mode()
-    def _forward(self, batch: Sequence[tuple[_Request, Clip]], size: int) -> Rows:
+    def _forward(self, batch: Sequence[tuple[Track, Clip]], size: int) -> Tensor:
         """Batches are padded to one size, and a CPU augments clip by clip: no clip's bits depend on another."""
         audio = torch.zeros(size, self._samples, device=self.compute.device)
-        tracks = {track: audio_of(track) for track in {request.track for request, _ in batch}}
-        crops = [tracks[r.track].clip(clip.start, self._samples, self._normalize) for r, clip in batch]
+        tracks = {track: audio_of(track) for track in {track for track, _ in batch}}
+        crops = [tracks[track].clip(clip.start, self._samples, self._normalize) for track, clip in batch]
         for rows in batched(range(len(batch)), 1 if self.compute.on_cpu else size):
             cropped = torch.from_numpy(np.stack([crops[row] for row in rows])).to(audio.device)
             audio[rows[0] : rows[-1] + 1] = augment(cropped, [batch[row][1].steps for row in rows])
-        return self.encoder.encode(audio)[: len(batch)].cpu().numpy()
+        return self.encoder.encode(audio)[: len(batch)]

@@ -42,7 +42,7 @@ class Outcome:
     ) -> "Outcome":
         """A track's probabilities are the mean of its clips'."""
         by_track, scores = {}, []
-        for split in SCORED:
+        for split in logits:
             if not np.isfinite(logits[split]).all():
                 raise NotFinite(f"the head's outputs for the {split} tracks are not finite")
             part, by_clip = parts[split], np.exp(log_softmax(logits[split]))
@@ -52,4 +52,4 @@ class Outcome:
                 matrix = confusion_matrix(labels, probabilities.argmax(1), by_clip.shape[1])
                 place = {"split": split, "unit": unit, "condition": "clean"}
                 scores.append(place | scores_of(matrix, intervals=unit == "track"))
-        return cls({name: t.cpu().contiguous().clone() for name, t in weights.items()}, by_track, scores, epoch)
+        return cls(weights, by_track, scores, epoch)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from genre_engine.heads.svm import fit_svm, svm_scores
-from genre_engine.spec.heads import Svm
+from genre_engine.spec.heads import SvmSettings
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.outcome import SCORED, NotFinite, Outcome, log_softmax
 from genre_engine.training.table import FeatureTable, Parts
@@ -14,7 +14,7 @@ _TEMPERATURES = np.geomspace(0.1, 10, 41)
 
 def fit_and_score_svm(spec: RunSpec, table: FeatureTable, parts: Parts) -> Outcome:
     """Probabilities are a softmax of the SVM's votes, at the temperature that suits the validation clips."""
-    assert isinstance(spec.head, Svm)
+    assert isinstance(spec.head, SvmSettings)
     train, valid = parts["train"], parts["valid"]
     scaler = table.scaler(train.rows, standardize=spec.train.standardize)
     x = table.take(train.rows).sub_(scaler["mean"]).mul_(scaler["scale"])

@@ -14,7 +14,7 @@ from genre_engine.audio.cache import audio_of
 from genre_engine.cache import cache_root
 from genre_engine.datasets.tracks import SPLITS, Dataset, Track
 from genre_engine.spec.run import RunSpec
-from genre_engine.training.clips import Clip, clips_of
+from genre_engine.training.clips import Clip, cached_clips
 from genre_engine.training.features import Features
 
 Indices = NDArray[np.int64]
@@ -70,6 +70,11 @@ class FeatureTable:
         return {"mean": mean.float(), "scale": torch.where(deviation > floor, 1 / deviation, 0).float()}
 
 
+def labels_of(dataset: Dataset, split: str) -> Indices:
+    numbers = {genre: number for number, genre in enumerate(dataset.genres)}
+    return np.array([numbers[track.genre] for track in dataset.part(split)])
+
+
 def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], list[list[int]]]:
     """The clips that any of the runs needs of a track, and each run's positions among them."""
     length = len(audio_of(track))
@@ -80,7 +85,7 @@ def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], 
         is_train = track.split == "train"
         recipe = (spec.augment, spec.seed, spec.train.crops, spec.train.views) if is_train else spec.score.chunks
         if recipe not in by_recipe:
-            by_recipe[recipe] = [positions.setdefault(c, len(positions)) for c in clips_of(spec, track, length)]
+            by_recipe[recipe] = [positions.setdefault(c, len(positions)) for c in cached_clips(spec, track, length)]
         each.append(by_recipe[recipe])
     return list(positions), each
 
@@ -92,7 +97,6 @@ def gather(
 
     The table is a mapped file without a name, so the kernel can page it out and nothing is left behind.
     """
-    label_of = {genre: label for label, genre in enumerate(dataset.genres)}
     parts: list[dict[str, Part]] = [{} for _ in specs]
     written = 0
     cache_root().mkdir(parents=True, exist_ok=True)
@@ -107,7 +111,7 @@ def gather(
                 for run_rows, positions in zip(rows, each, strict=True):
                     run_rows.append(np.add(positions, written))
                 written += len(clips)
-            labels = np.array([label_of[track.genre] for track in tracks])
+            labels = labels_of(dataset, split)
             for run_parts, run_rows in zip(parts, rows, strict=True):
                 run_parts[split] = Part(np.concatenate(run_rows), np.array([len(r) for r in run_rows]), labels)
         file.flush()
@@ -115,4 +119,4 @@ def gather(
     device = features.compute.device
     if device.type == "cuda" and values.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
         values = values.to(device)
-    return FeatureTable(values, device, len(label_of)), list(parts)
+    return FeatureTable(values, device, len(dataset.genres)), list(parts)

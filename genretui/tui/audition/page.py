@@ -307,11 +307,13 @@ class AuditionPage(Page[None]):
 def _drawn_values(preview: Preview) -> dict[str, str]:
     """For each setting that is a range, by its path in the form, what this view drew."""
     augment = preview.request.augment
-    effects = [(index, step) for index, step in enumerate(steps_of(augment)) if isinstance(step, Effect)]
-    remarks: dict[str, str] = {}
-    for (index, effect), step in zip(effects, preview.steps, strict=True):
+    steps, remarks = iter(preview.steps), {}
+    for index, effect in enumerate(steps_of(augment)):
         place = f"augment[0].chain[{index}]" if isinstance(augment, Chain) else "augment[0]"
-        remarks |= {
-            f"{place}.{k}": f"drew {v:.5g}" for k, v in step.values if not isinstance(getattr(effect, k), float)
-        }
+        if isinstance(effect, Effect) and effect.steps:
+            drawn = (f"{k}={v:.3g}" for _ in effect.steps for k, v in next(steps).values)
+            remarks[f"{place}.kind"] = f"drew {' '.join(drawn)}"
+        elif isinstance(effect, Effect):
+            ranges = ((k, v) for k, v in next(steps).values if not isinstance(getattr(effect, k), float))
+            remarks |= {f"{place}.{k}": f"drew {v:.5g}" for k, v in ranges}
     return remarks

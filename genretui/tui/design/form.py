@@ -134,7 +134,7 @@ class SettingsForm(RowList[Field | Line]):
         )
         return [
             (fitted(label, _LABEL_WIDTH), "bold" if row.is_heading or not row.place else ""),
-            (text, "muted" if row.value is None else "accent"),
+            (text or "–" * (row.setting is not None), "muted" if row.value is None else "accent"),
             (f"{unit}  " * bool(unit or remark[0]), "muted"),
             remark,
         ]

@@ -85,7 +85,7 @@ class DesignPage(Page[Standing]):
         self.app.attempt(self.app.draft.keep)
         if not self._is_reviewing and not self._is_current:
             self._is_reviewing = True
-            self.app.attempt(partial(review, self.app.draft.table), self._reviewed)
+            self.app.attempt(partial(review, self.app.draft.table, self.app.store), self._reviewed)
 
     @property
     def _is_current(self) -> bool:
@@ -173,7 +173,7 @@ class DesignPage(Page[Standing]):
         draft, store, table = self.app.draft, self.app.store, self.app.draft.table
 
         def launch() -> tuple[str, int]:
-            plan = api.plan(draft.preset(table))
+            plan = api.plan(draft.preset(table), store)
             missing = api.submit(store, plan)
             draft.mark_saved(table)
             draft.keep()

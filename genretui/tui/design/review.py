@@ -37,7 +37,7 @@ class Review:
     cells: list[GridCell] = field(default_factory=list)
 
 
-def review(table: Table) -> Review:
+def review(table: Table, store: api.Store) -> Review:
     """Slow the first time that it meets a data set, whose files it digests."""
     preset = api.Preset({k: v for k, v in table.items() if v or k != "variant"}, "the design").anchored(Path.cwd())
     found = Review(table, size_of(preset.table))
@@ -53,7 +53,7 @@ def review(table: Table) -> Review:
     try:
         specs = preset.runs()
         if not found.problems:
-            found.plan = api.Plan(preset, plan_runs(specs, loaded))
+            found.plan = api.Plan(preset, plan_runs(specs, store, loaded))
             found.cells = _cells(found.plan)
             found.size = len(found.cells), len(found.plan.runs)
     except PresetError as error:
@@ -78,7 +78,7 @@ def data_lines(datasets: Sequence[Dataset], width: int) -> list[Line]:
     lines: list[Line] = []
     for dataset in datasets:
         counts = Counter((track.genre, track.split) for track in dataset.tracks)
-        title = "synthetic" if dataset.synthetic else "tracks"
+        title = "synthetic" if dataset.synthetic else "segments" if dataset.is_leaky else "tracks"
         column = min(width - 18, width_of([title, *dataset.genres]))
         lines.append([(fitted(title, column), "bold"), ("".join(f"{split:>6}" for split in SPLITS), "muted")])
         lines.append([(fitted("all", column) + "".join(f"{len(dataset.part(s)):6}" for s in SPLITS), "accent")])

@@ -19,6 +19,7 @@ from genretui.tui.widgets.plots import MOST_OVERLAID, Trace
 # A cell is known by its settings.
 CellKey = tuple[str, ...]
 _URGENCY = ("running", "queued", "lost", "failed", "stopped", "finished")
+_TRAINING = (DOING["pretrain"], DOING["train"])
 _TAIL_BYTES, _SAMPLES, _LOG_LINES = 100_000, 240, 500
 
 
@@ -163,7 +164,7 @@ class Feed:
         self._grid = Grid.of(catalog.runs_of(catalog.experiments[self._experiment].runs))
         last = next((job for job in reversed(all_jobs(catalog.store)) if job.experiment == self._experiment), None)
         self._last_stages = JobStatus.of(last).stages if last else None
-        training = [k for k, cell in self._grid.cells.items() if any(run.detail == DOING["train"] for run in cell.runs)]
+        training = [k for k, cell in self._grid.cells.items() if any(run.detail in _TRAINING for run in cell.runs)]
         if self._followed not in (training or self._grid.cells):
             self._followed = next(iter(training or self._grid.cells))
 

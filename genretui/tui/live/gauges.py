@@ -16,14 +16,13 @@ def stage_lines(stages: Mapping[str, StageProgress] | None, width: int) -> list[
     for name, unit in STAGE_UNITS.items():
         stage = (stages or {}).get(name)
         if stage is None:
-            lines.append([])
             continue
-        room = max(4, width - 43)
+        room = max(4, width - 45)
         filled = int(room * stage.done / max(1, stage.total))
         count = f" {int(stage.done):,}/{stage.total:,}"
         bar: list[Span] = [("━" * filled, "accent"), ("─" * (room - filled), "faint")]
-        lines.append([(f" {name:7}", ""), *bar, (f"{count:>14}", ""), (f" {unit:7}", "muted"), (stage.timing, "")])
-    return lines
+        lines.append([(f" {name:9}", ""), *bar, (f"{count:>14}", ""), (f" {unit:7}", "muted"), (stage.timing, "")])
+    return [*lines, *[[]] * (3 - len(lines))]
 
 
 class _Gauge(NamedTuple):

@@ -29,7 +29,7 @@ class HeatMap(RowList[_Row]):
         super().__init__(self._draw_row, marked=False)
         self.header = self._draw_header
         self._grid: Grid | None = None
-        self._column = 0
+        self._column, self._is_leaky = 0, False
         self._overlaid: Collection[CellKey] = ()
         self._range, self._label_width = (0.0, 0.0), 0
 
@@ -41,7 +41,8 @@ class HeatMap(RowList[_Row]):
         """With `at` None, the cursor stays."""
         self._overlaid, cursor = overlaid, None
         if grid is not None and grid is not self._grid:
-            scores = [s for cell in grid.cells.values() if (s := cell.mean("valid", grid.score)) is not None]
+            scores = [cell.mean("valid", grid.score) or 0 for cell in grid.cells.values() if cell.ranks]
+            self._is_leaky = any(cell.runs[0].is_leaky for cell in grid.cells.values())
             self._range = min(scores, default=0), max(scores, default=0)
             self._label_width = width_of(["valid F1", *(label for label, _ in grid.rows)])
             needed = self._label_width + len(grid.columns) * max(_CELL, width_of(grid.columns) + 1)
@@ -75,6 +76,7 @@ class HeatMap(RowList[_Row]):
             squeezed(column, min(len(column), cell - (len(column) > cell))).strip().center(cell) for column in columns
         )
         title = "valid %" if self._grid.score == "accuracy" else "valid F1"
+        title = "! leaky" if self._is_leaky else title
         return [(fitted(title, label), "bold"), ("".join(titles), "muted")]
 
     def _draw_row(self, row: _Row, width: int) -> Line:
@@ -99,7 +101,8 @@ class HeatMap(RowList[_Row]):
         least, most = self._range
         partial = "~" if len(cell.finished) < len(cell.runs) else ""
         heat = (score - least) / (most - least) if most > least else 0.5
-        return f"{100 * score:4.1f}"[:4].rstrip("."), star or partial, ink_of(self.app).heat(heat)
+        text, leaky = f"{100 * score:4.1f}"[:4].rstrip("."), "!" * cell.runs[0].is_leaky
+        return text, star or leaky or partial, ink_of(self.app).heat(heat) if cell.ranks else "warn" if leaky else ""
 
     def action_across(self, step: int) -> None:
         if self._grid is not None:

@@ -8,6 +8,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 
 from genretui import api
+from genretui.store.lines import without_date
 from genretui.tui.live.feed import Feed, LiveView, QueueRow, Selection, key_of, status_of
 from genretui.tui.live.gauges import stage_lines, telemetry_lines
 from genretui.tui.live.heatmap import HeatMap
@@ -22,7 +23,7 @@ from genretui.tui.widgets.rows import RowList
 class LivePage(Page[LiveView]):
     HELP = (
         "Watch the queue. The grid shows validation scores, the mean over seeds: ▶ running, · queued, ■ stopped, "
-        "? lost, ✗ failed, ~ seeds still to come, * overlaid. Until you move, the cursor follows the training."
+        "? lost, ✗ failed, ~ seeds still to come, * overlaid, ! leaky. Until you move, the cursor follows the training."
     )
     AUTO_FOCUS = "HeatMap"
     BINDINGS = [
@@ -46,7 +47,7 @@ class LivePage(Page[LiveView]):
         self._queue: RowList[QueueRow] = RowList(self._queue_line, id="queue")
         self._stages, self._telemetry = Lines(id="stages"), Lines(id="telemetry")
         self._heat, self._plots = HeatMap(), CurvePlots()
-        self._log: RowList[str] = RowList(lambda line, width: [(line, "muted")], marked=False, id="log")
+        self._log: RowList[str] = RowList(lambda line, width: [(without_date(line), "muted")], marked=False, id="log")
         yield Horizontal(self._queue, self._stages, id="top")
         yield Horizontal(self._heat, Vertical(self._plots, self._log, id="right"), id="middle")
         yield self._telemetry

@@ -6,17 +6,18 @@ from functools import cached_property
 from typing import Any
 
 from genretui import api
-from genretui.analysis.differences import Differences
+from genretui.analysis.cells import rank_of
+from genretui.analysis.differences import Differences, margin_of
 from genretui.analysis.query import matching
 from genretui.store.summary import by_experiment
-from genretui.text import counted, interval, percent
+from genretui.text import counted, percent
 from genretui.tui.page import STATUS_LOOKS
 from genretui.tui.widgets.lines import Line, fitted, squeezed, width_of
 
 SORTS: dict[str, Callable[[api.Run], Any]] = {
     "grid": lambda run: 0,
-    "valid": lambda run: -run.valid["accuracy"] if run.valid else 1,
-    "test": lambda run: -run.test["accuracy"] if run.test else 1,
+    "valid": lambda run: rank_of(run, "valid"),
+    "test": lambda run: rank_of(run, "test"),
     "status": lambda run: run.status,
     "settings": lambda run: (run.parts, run.seed),
 }
@@ -99,7 +100,7 @@ def draw(row: Row, width: int) -> Line:
         return [(f"{'+' if group.is_folded else '−'} {group.name}", "title"), (f"  {about}", "muted")]
     mark, role = STATUS_LOOKS[run.status]
     valid, test = run.valid or {}, run.test or {}
-    ends = interval(test.get("accuracy_interval"))
+    ends = margin_of(run)
     more = (
         [(f"{ends:>8}", "muted"), (f"{percent(test.get('macro_f1')):>9}", "")]
         if width >= WIDE

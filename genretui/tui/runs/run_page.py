@@ -11,9 +11,9 @@ from textual.containers import Horizontal
 
 from genretui import api
 from genretui.analysis.curves import Curves
-from genretui.analysis.differences import label_of
+from genretui.analysis.differences import label_of, score_text
 from genretui.store.runs import Prediction, Record, scores_in
-from genretui.text import counted, with_interval
+from genretui.text import counted
 from genretui.tui.page import STATUS_LOOKS, Page
 from genretui.tui.theme import ink_of
 from genretui.tui.widgets.lines import Line, Lines, Span, fitted, width_of, wrapped
@@ -96,7 +96,8 @@ class RunPage(Page[RunView]):
         self._matrix.least_width = 4 + self._name_width + self._cell_width * len(self._genres) + 16
         self._matrix.show(range(len(self._genres)))
         wrong = [p for p in view.predictions if p.split == self._split and p.label != p.predicted]
-        title = f"{len(wrong):,} of {counted(self._scores['count'], f'{self._split} track')} misclassified"
+        item = "segment" if view.run.is_leaky else "track"
+        title = f"{len(wrong):,} of {counted(self._scores['count'], f'{self._split} {item}')} misclassified"
         self._mistakes.header = lambda width: [(title, "bold"), (", surest first" * bool(wrong), "muted")]
         self._mistakes.show(sorted(wrong, key=lambda p: -max(p.probabilities)))
 
@@ -106,7 +107,7 @@ class RunPage(Page[RunView]):
         run, record = self.view.run, self.view.record
         mark, role = STATUS_LOOKS[run.status]
         kept = f", kept epoch {record['epoch']}" if record["epoch"] else ""
-        where = f" on {record['device']} in {record['precision']}{kept}" if run.test else ""
+        where = f" on {record['device']} in {record['precision']}{kept}" if run.status == "finished" else ""
         tags = "".join(f" #{tag}" for tag in run.tags)
         lines: list[Line] = [[(run.id, "title"), (f"  {mark} {run.status}{where}", role), (tags, "accent")]]
         sections = ("head", "augment", "encoder", "dataset", *(["train"] if self.has_class("-tall") else []))
@@ -114,8 +115,9 @@ class RunPage(Page[RunView]):
         lines += wrapped(settings, width)[: 3 if self.has_class("-tall") else 2]
         for split, scores in (("valid", run.valid), ("test", run.test)):
             if scores:
-                both = f"accuracy {with_interval(scores, 'accuracy')}   macro F1 {with_interval(scores, 'macro_f1')}"
-                lines.append([(f"{split:6}", "muted"), (both, "bold" if split == self._split else "")])
+                lines.append(
+                    [(f"{split:6}", "muted"), (score_text(run, scores), "bold" if split == self._split else "")]
+                )
         remarks = [(run.detail, role), (run.note, "muted"), *((text, "warn") for text in record["data"]["notices"])]
         return lines + [line for text, look in remarks for line in wrapped(text, width, look)[:2]]
 

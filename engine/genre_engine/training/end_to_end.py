@@ -1,0 +1,98 @@
+"""Training an encoder and a head on labels, with new crops and effects in each epoch."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from genre_engine.datasets.tracks import SPLITS, Dataset
+from genre_engine.heads.networks import Network
+from genre_engine.keys import keyed_generator
+from genre_engine.spec.encoders import SampleCnn
+from genre_engine.spec.heads import NetworkSpec
+from genre_engine.spec.run import RunSpec
+from genre_engine.training.clips import clips_of
+from genre_engine.training.epochs import batches_of, curve_point, loss_shares
+from genre_engine.training.features import Features
+from genre_engine.training.model import Model
+from genre_engine.training.outcome import NotFinite
+from genre_engine.training.table import Indices, Part, labels_of
+from genre_engine.training.trainee import KEPT, Epoch, fault_in
+from genre_engine.training.whole import Clips, Tick, WholeTrainee
+
+_SAMPLECNN_DROPOUT = 0.5
+
+
+class _Head(nn.Module):
+    """A stack of one."""
+
+    def __init__(self, network: Network, seed: int) -> None:
+        super().__init__()
+        parameters, statistics = network.initial(seed)
+        self.network, self.vector, self.statistics = (
+            network,
+            nn.Parameter(parameters[None]),
+            nn.Buffer(statistics[None]),
+        )
+
+    def forward(self, features: Tensor, masks: np.random.Generator | None) -> Tensor:
+        return self.network.logits(self.network.named(self.vector, self.statistics), features.T[None], masks)[0].T
+
+
+class EndToEnd(WholeTrainee):
+    def __init__(self, spec: RunSpec, dataset: Dataset, features: Features, tick: Tick) -> None:
+        assert isinstance(spec.head, NetworkSpec)
+        super().__init__(spec, dataset, features, tick)
+        self.parts = {split: self._part(split) for split in SPLITS}
+        width = next(self.evaluated(self._clips("valid")[:1])).shape[1]
+        self.modules["head"] = self._head = _Head(Network(spec.head, width, len(dataset.genres)), spec.seed)
+        self.gather_tensors()
+        self._weights = list(self.modules.state_dict())
+        self.tensors |= {KEPT + name: self.tensors[name].clone() for name in self._weights}
+
+    def _clips(self, split: str, epoch: int = 0) -> Clips:
+        return [(t, clip) for t in self.dataset.part(split) for clip in clips_of(self.spec, t, self.lengths[t], epoch)]
+
+    def _part(self, split: str) -> Part:
+        tracks = self.dataset.part(split)
+        counts = np.array([len(clips_of(self.spec, track, self.lengths[track])) for track in tracks])
+        return Part(np.arange(counts.sum()), counts, labels_of(self.dataset, split))
+
+    def train_epoch(self) -> Epoch | NotFinite:
+        epoch, labels = self.schedule.epoch, self.parts["train"].labels
+        clips, batches = self._clips("train", epoch), batches_of(self.spec, len(labels), epoch)
+        order, masks = np.concatenate(batches), keyed_generator(self.spec.seed, "dropout", epoch)
+        shares = torch.zeros(len(labels))
+        shares[order] = torch.from_numpy(loss_shares(self.spec, labels, batches)).float()
+        targets, shares, seen = torch.from_numpy(labels).to(self.device), shares.to(self.device), []
+
+        def loss_of(batch: Indices) -> tuple[Tensor, int]:
+            features = self.encoded([clips[index] for index in batch])
+            if isinstance(self.spec.encoder, SampleCnn):
+                features = functional.dropout(features, _SAMPLECNN_DROPOUT)
+            logits = self._head(features, masks)
+            seen.append(logits.detach())
+            return functional.cross_entropy(logits, targets[batch], reduction="none") @ shares[batch], len(batch)
+
+        self.steps(batches, loss_of)
+        valid = [self._head(features, None).detach() for features in self.evaluated(self._clips("valid"))]
+        train_logits, valid_logits = (torch.cat(blocks).double().cpu().numpy() for blocks in (seen, valid))
+        point = curve_point(self.schedule, self.parts, train_logits, order, valid_logits)
+        self.share_of_epoch = 0
+        if not (fault := fault_in(point)):
+            self.close_epoch(point)
+        return fault or point
+
+    def kept_model(self) -> Model:
+        """It takes the kept weights back, so training cannot go on."""
+        for name in self._weights:
+            self.tensors[name].copy_(self.tensors[KEPT + name])
+
+        def features(split: str) -> Iterator[Tensor]:
+            return self.evaluated(self._clips(split))
+
+        head = self._head.network.named(self.tensors["head.vector"], self.tensors["head.statistics"])
+        encoder = {name: self.tensors[name] for name in self._weights if name.startswith("encoder.")}
+        return Model(self._head.network, head, features, encoder, self.parts, self.schedule.kept_epoch)
