@@ -13,7 +13,7 @@ from genretui.text import counted
 
 
 def stop(targets: Targets, runs: StoreOption = None) -> None:
-    """Stop runs at their next epoch. Those that another queued experiment lists go on."""
+    """Stop runs, keeping their last whole epoch. Those that another queued experiment lists go on."""
     store = api.Store.open(runs)
     stopped, catalog = api.stop(store, targets), api.Catalog(store)
     if stopped:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.augment import vocoder
-from genre_engine.augment.filters import butterworth, fft_size
+from genre_engine.augment.filters import butterworth, convolve, power_of_two
 
 # Each clip's own N(0, 1) noise, [clips, n]. An effect whose spec sets `uses_noise` gets it as `gaussian`.
 Gaussian = Callable[[int], Tensor]
@@ -82,7 +82,7 @@ def time_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
 
 
 def frequency_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
-    size = fft_size(audio.shape[1])
+    size = power_of_two(audio.shape[1])
     kilohertz = torch.fft.rfftfreq(size, 1000 / SAMPLE_RATE, device=audio.device)
     mels = torch.where(kilohertz < 1, 15 * kilohertz, 15 + 27 * kilohertz.log() / math.log(6.4))  # Slaney's
     kept = _outside(mels / mels[-1] * (1 - 1e-6), share, position)
@@ -92,15 +92,14 @@ def frequency_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
 
 def reverb(audio: Tensor, reverberance: Tensor, damping: Tensor, room_size: Tensor, gaussian: Gaussian) -> Tensor:
     """Convolve with decaying noise whose treble dies sooner than its bass."""
-    length = 1 << 16  # 3 s
-    seconds = torch.arange(length, device=audio.device) / SAMPLE_RATE - (0.005 + 0.035 * room_size / 100)
+    gap = 0.005 + 0.035 * room_size / 100
     fall_60_db = 0.15 + 2.8 * (0.25 + 0.75 * reverberance / 100) * (0.2 + 0.8 * room_size / 100)
-    decay = -math.log(1000) * seconds.clamp_min(0) / fall_60_db
+    length = 8 * (math.ceil(float((gap + fall_60_db).max()) * SAMPLE_RATE / 8) + 2)
+    falls = (torch.arange(length, device=audio.device) / SAMPLE_RATE - gap) / fall_60_db
+    decay = -math.log(1000) * falls.clamp(0, 1)
     white = gaussian(length)
     coarse = white.view(len(white), 1, -1, 8).mean(3)  # what lies under about 1.4 kHz
     bass = torch.nn.functional.interpolate(coarse, length, mode="linear")[:, 0]
-    tail = (bass * decay.exp() + (white - bass) * (decay * (1 + 4 * damping / 100)).exp()) * (seconds >= 0)
+    tail = (bass * decay.exp() + (white - bass) * (decay * (1 + 4 * damping / 100)).exp()) * (falls >= 0) * (falls < 1)
     tail *= (0.15 + 0.75 * reverberance / 100) / tail.norm(dim=1, keepdim=True)
-    size = fft_size(audio.shape[1] + length)
-    wet = torch.fft.irfft(torch.fft.rfft(audio, size) * torch.fft.rfft(tail, size), size)
-    return _at_level_of(audio, audio + wet[:, : audio.shape[1]])
+    return _at_level_of(audio, audio + convolve(audio, tail))

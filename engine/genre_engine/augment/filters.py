@@ -1,7 +1,7 @@
-"""Causal Butterworth filters as products in the frequency domain, with a cut-off for each clip.
+"""Convolution, and causal Butterworth filters with a cut-off for each clip.
 
-A recursive filter is slow on a GPU. Its frequency response gives the same samples once the clip is padded for
-longer than the filter rings.
+A recursive filter is slow on a GPU. Its impulse response gives the same samples, once it is longer than the filter
+rings.
 """
 
 import math
@@ -9,14 +9,37 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from genre_engine import SAMPLE_RATE
 
+_LONGEST_BLOCK = 1 << 13
+# A filter has died away after this many periods of its narrowest feature.
+_RING_PERIODS = 20
 
-def fft_size(samples: int) -> int:
-    """The least 2ⁿ or 3·2ⁿ that holds `samples`."""
-    power = 1 << (samples - 1).bit_length()
-    return power * 3 // 4 if power * 3 // 4 >= samples else power
+
+def power_of_two(samples: float) -> int:
+    """The least that holds `samples`."""
+    return 1 << (math.ceil(samples) - 1).bit_length()
+
+
+def convolve(audio: Tensor, taps: Tensor) -> Tensor:
+    """Each clip with its own taps, at the clip's length. In blocks, since torch plans a long FFT anew at each call."""
+    block = min(_LONGEST_BLOCK, power_of_two(taps.shape[1]))
+
+    def spectra(values: Tensor) -> Tensor:
+        blocks = functional.pad(values, (0, -values.shape[1] % block)).view(len(values), -1, block)
+        found: Tensor = torch.fft.rfft(blocks, 2 * block)
+        return found
+
+    dry, parts = spectra(audio), spectra(taps[:, : audio.shape[1]])
+    wet = dry * parts[:, :1]
+    for delay in range(1, parts.shape[1]):
+        wet[:, delay:].addcmul_(dry[:, :-delay], parts[:, delay, None])
+    own, spilled = torch.fft.irfft(wet).split(block, 2)
+    own[:, 1:] += spilled[:, :-1]
+    joined: Tensor = own.flatten(1)
+    return joined[:, : audio.shape[1]]
 
 
 def _warped(hz: Tensor) -> Tensor:
@@ -24,14 +47,16 @@ def _warped(hz: Tensor) -> Tensor:
     return torch.tan(hz.double() * (math.pi / SAMPLE_RATE))
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _warped_bins(size: int, device: torch.device) -> Tensor:
     return _warped(torch.fft.rfftfreq(size, 1 / SAMPLE_RATE, dtype=torch.float64, device=device)).clamp_min(1e-12)
 
 
 def butterworth(audio: Tensor, order: int, low_hz: Tensor | None = None, high_hz: Tensor | None = None) -> Tensor:
     """Keep what lies above `low_hz` and below `high_hz` ([clips, 1] each), like SciPy's butter and sosfilt."""
-    size = fft_size(audio.shape[1] + SAMPLE_RATE)
+    edges = [edge for edge in (low_hz, high_hz) if edge is not None]
+    gaps = torch.cat([torch.zeros_like(edges[0]), *edges, torch.full_like(edges[0], SAMPLE_RATE / 2)], 1).diff()
+    size = power_of_two(max(_RING_PERIODS * SAMPLE_RATE / float(gaps.min()), 2048))
     warped = _warped_bins(size, audio.device)
     if low_hz is not None and high_hz is not None:
         low, high = _warped(low_hz), _warped(high_hz)
@@ -42,11 +67,8 @@ def butterworth(audio: Tensor, order: int, low_hz: Tensor | None = None, high_hz
         assert high_hz is not None
         omega = warped / _warped(high_hz)
     omega = omega.clamp(-1e8, 1e8).float()
-    spectrum = torch.fft.rfft(audio, size)
+    response = torch.ones_like(omega, dtype=torch.complex64)
     for pair in range(order // 2):
         damping = 2 * math.sin(math.pi * (2 * pair + 1) / (2 * order))
-        real, imaginary = 1 - omega * omega, damping * omega
-        power = real * real + imaginary * imaginary  # dividing by a complex number is several times slower
-        spectrum *= torch.complex(real / power, -imaginary / power)
-    filtered: Tensor = torch.fft.irfft(spectrum, size)
-    return filtered[:, : audio.shape[1]]
+        response /= torch.complex(1 - omega * omega, damping * omega)
+    return convolve(audio, torch.fft.irfft(response))

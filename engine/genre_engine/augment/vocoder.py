@@ -44,9 +44,9 @@ def replayed(audio: Tensor, tempo: Tensor, speed: Tensor | None) -> Tensor:
     length, device = audio.shape[1], audio.device
     spectra = _spectra(audio)
     # The tiny offset gives silent bins a phase.
-    size = torch.view_as_real(spectra.add_(1e-15)).square()
-    magnitude = (size[..., 0] + size[..., 1]).sqrt_().clamp_min_(1e-18)
-    phase = torch.view_as_complex(torch.view_as_real(spectra) / magnitude[..., None])
+    real, imaginary = spectra.real + 1e-15, spectra.imag.contiguous()
+    magnitude = (real * real).addcmul_(imaginary, imaginary).sqrt_().clamp_min_(1e-18)
+    phase = torch.complex(real.div_(magnitude), imaginary.div_(magnitude))
     advance = phase[:, 1:] * phase[:, :-1].conj()
     count = math.ceil(length * (1 if speed is None else float(speed.max())) / _HOP) + _OVERLAP
     times = torch.arange(count, device=device) * tempo

@@ -3,7 +3,8 @@
 import copy
 import itertools
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -96,12 +97,21 @@ class FrozenFront:
         return maps.float()
 
 
+def _in_fp32(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):
+        return forward(x.float()).to(x.dtype)
+
+
 class FreeBlocks(nn.Module):
     """A copy of the free layers, from the front's maps to features."""
 
     def __init__(self, layers: nn.Module, pool: str) -> None:
         super().__init__()
         self.layers, self.pool = copy.deepcopy(layers), pool
+        for layer in self.layers.modules():
+            # On a CPU, the gradient of a strided depthwise convolution takes 200 times as long in bf16.
+            if isinstance(layer, nn.Conv2d) and layer.groups > 1 and layer.stride != (1, 1):
+                layer.forward = partial(_in_fp32, layer.forward)  # type: ignore[method-assign]
 
     def forward(self, maps: Tensor) -> Tensor:
         return pooled(self.layers(maps.contiguous(memory_format=torch.channels_last)), self.pool)

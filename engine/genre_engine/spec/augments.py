@@ -9,7 +9,7 @@ from pydantic import model_validator
 from genre_engine.spec.base import Drawn, Range, Spec, Table, broken_rule, setting, settings_of, span
 
 LOWEST_HZ, HIGHEST_HZ = 20, 11_000
-# A narrower band would ring for longer than the second of padding that the filters allow.
+# A narrower band would ring for over a second.
 NARROWEST_HZ = 20
 LONGEST_CHAIN = 32
 

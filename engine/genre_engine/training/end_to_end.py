@@ -26,19 +26,20 @@ _SAMPLECNN_DROPOUT = 0.5
 
 
 class _Head(nn.Module):
-    """A stack of one."""
+    """A stack of one. Its parameters are apart, since joining their gradients into a vector would cost a copy."""
 
     def __init__(self, network: Network, seed: int) -> None:
         super().__init__()
         parameters, statistics = network.initial(seed)
-        self.network, self.vector, self.statistics = (
-            network,
-            nn.Parameter(parameters[None]),
-            nn.Buffer(statistics[None]),
-        )
+        self.network, self.statistics = network, nn.Buffer(statistics[None])
+        self.weights = nn.ParameterList(view.clone() for view in network.parameters.views(parameters[None]).values())
+
+    def named(self) -> dict[str, Tensor]:
+        weights = dict(zip(self.network.parameters.shapes, self.weights, strict=True))
+        return weights | self.network.statistics.views(self.statistics)
 
     def forward(self, features: Tensor, masks: np.random.Generator | None) -> Tensor:
-        return self.network.logits(self.network.named(self.vector, self.statistics), features.T[None], masks)[0].T
+        return self.network.logits(self.named(), features.T[None], masks)[0].T
 
 
 class EndToEnd(WholeTrainee):
@@ -93,6 +94,6 @@ class EndToEnd(WholeTrainee):
         def features(split: str) -> Iterator[Tensor]:
             return self.evaluated(self._clips(split))
 
-        head = self._head.network.named(self.tensors["head.vector"], self.tensors["head.statistics"])
+        head = {name: tensor.detach() for name, tensor in self._head.named().items()}
         encoder = {name: self.tensors[name] for name in self._weights if name.startswith("encoder.")}
         return Model(self._head.network, head, features, encoder, self.parts, self.schedule.kept_epoch)
