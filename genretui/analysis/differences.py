@@ -25,13 +25,13 @@ def value_text(value: Any) -> str:
 def label_of(table: Mapping[str, Any], keys: Mapping[str, set[str]] | None = None, *, short: bool = False) -> str:
     """A section in one line: its kind, then all its settings, or those that `keys` has for its kind.
 
-    A short label leaves out the names of an effect's settings, except p.
+    A short label leaves out the names of an effect's and an encoder's settings, except p.
     """
     if "chain" in table:
         return " + ".join(label_of(step, keys, short=short) for step in table["chain"])
     kind = str(table.get("kind", ""))
     shown = [key for key in table if key != "kind" and (keys is None or key in keys[kind])]
-    unnamed = [key for key in shown if short and key != "p" and "p" in table]
+    unnamed = [key for key in shown if short and key != "p" and ("p" in table or "weights" in table)]
     words = [
         "demo (synthetic)" if kind == "demo" else printable(kind),
         "(leaky)" * (table.get("split") == "shuffled-segments"),
@@ -57,7 +57,10 @@ def _labels(parts: Sequence[str], short: bool) -> dict[str, str]:
 
 
 class Differences:
-    """`columns` are the sections, and the seed, that tell the runs apart. `shared` labels the others."""
+    """`columns` are the sections, and the seed, that tell the runs apart. `shared` labels the others.
+
+    Short labels leave the training settings out where the other columns tell every cell apart.
+    """
 
     def __init__(self, runs: Sequence[Run], *, short: bool = False) -> None:
         self._labels: dict[int, dict[str, str]] = {}
@@ -69,6 +72,10 @@ class Differences:
                 self._labels[index] = labels
             elif any(texts):
                 self.shared[section] = texts.pop()
+        if short and (train := SECTIONS.index("train")) in self._labels:
+            cells = {tuple(run.parts) for run in runs}
+            if len({parts[:train] + parts[train + 1 :] for parts in cells}) == len(cells):
+                del self._labels[train]
         self.by_seed = len({run.seed for run in runs}) > 1
         self.widths = [max(map(cell_len, labels.values())) for labels in self._labels.values()]
         self.columns = [SECTIONS[index] for index in self._labels] + ["seed"] * self.by_seed

@@ -66,10 +66,11 @@ def _tasks(runs: Sequence[PlannedRun], earlier: Sequence[Task]) -> list[Task]:
         tracks = sorted(same_data[0].dataset.tracks, key=lambda track: track.digest)
         encoders = grouped(same_data, encoder_key)
         loads = [_task("load", same_encoder, (), earlier) for same_encoder in encoders]
-        decode = _task("decode", same_data, tracks, loads)
-        tasks += [*loads, decode]
+        is_decoded = any(task.runs[0].dataset is same_data[0].dataset for task in earlier)
+        decodes = [] if is_decoded else [_task("decode", same_data, tracks, loads)]
+        tasks += [*loads, *decodes]
         for same_encoder in encoders:
-            encodes = [decode]
+            encodes = decodes or loads
             for block in grouped(same_encoder, lambda run: run.spec.seed):
                 if caches_clips(block[0].spec):
                     shards = [tracks[at : at + _SHARD_TRACKS] for at in range(0, len(tracks), _SHARD_TRACKS)]

@@ -17,6 +17,16 @@ BROWSER = Heard(
 )
 
 
+async def test_every_screen_draws_without_colour(released_store, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setattr(api.Audition, "connect", lambda session, route: None)
+    async with opened(released_store, (200, 50)) as user:
+        await user.sees("8 runs")
+        for keys, text in ((["enter"], "misclassified"), (["2"], "loss  train"), (["4"], "▒"), (["1"], "Start from")):
+            await user.press(*keys)
+            await user.sees(text)
+
+
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)], ids=["80x24", "160x45"])
 async def test_each_screen(released_store, monkeypatch, size):
     monkeypatch.setattr("genretui.tui.app.label_for", lambda path: "~/runs")

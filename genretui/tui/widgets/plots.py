@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from textual.app import ComposeResult, RenderResult
-from textual.containers import Horizontal, Vertical
+from textual.containers import Grid, Horizontal, Vertical
+from textual.strip import Strip
 from textual.timer import Timer
 from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
+from textual_plot.plot_widget import Legend
 
 from genretui.analysis.curves import Curves, Points
 from genretui.store.summary import Run
@@ -47,9 +49,19 @@ class _Ticks(NumericAxisFormatter):
         return [f"{tick / 1000:g}k" if 10_000 <= tick < 1e7 else f"{tick:g}" for tick in ticks]
 
 
+class _Canvas(Canvas):
+    def render_line(self, y: int) -> Strip:
+        # Before its first resize a canvas gives lines without a style, on which Textual's NO_COLOR filter fails.
+        return super().render_line(y) if y < self._canvas_size.height and self._canvas_size.area else Strip([])
+
+
 class Plot(PlotWidget, can_focus=False, inherit_bindings=False):
     def __init__(self) -> None:
         super().__init__(allow_pan_and_zoom=False)
+
+    def compose(self) -> ComposeResult:
+        yield Grid(*(_Canvas(1, 1, id=name) for name in ("margin-top", "margin-left", "plot", "margin-bottom")))
+        yield Legend(id="legend")
 
     def on_mount(self) -> None:
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 6
