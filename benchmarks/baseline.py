@@ -17,7 +17,7 @@ from scipy import signal
 from torch import nn
 
 from genre_engine import SAMPLE_RATE
-from genre_engine.audio.decode import decode
+from genre_engine.audio.cache import audio_of
 from genre_engine.datasets import load_dataset
 from genre_engine.encoders.samplecnn import SampleCNN
 from genre_engine.spec.datasets import Gtzan
@@ -117,7 +117,7 @@ def _fit(head: nn.Module, train: tuple, valid: tuple) -> None:
 def time_study(gtzan: str, views: int, cells: int) -> dict[str, float]:
     """Times the validation clips and two cells with their three heads, and scales that to the whole study."""
     dataset, rng, model = load_dataset(Gtzan(path=gtzan)), np.random.default_rng(0), _encoder()
-    audio = {track: decode(track.source) for track in dataset.tracks}
+    audio = {track: (whole := audio_of(track)).clip(0, len(whole)) for track in dataset.tracks}
 
     def labelled(clips: list[tuple[np.ndarray, str]]) -> tuple[torch.Tensor, torch.Tensor]:
         features = _encode(model, [clip for clip, _ in clips], batch).clone()

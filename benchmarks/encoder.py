@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import baseline
 from benchmarks.bench import TUNED_MALLOC, report, scratch, with_variables
-from genre_engine.audio.decode import decode
+from genre_engine.audio.cache import audio_of
 from genre_engine.compute import Compute
 from genre_engine.datasets import load_dataset
 from genre_engine.encoders.load import load_encoder
@@ -45,7 +45,7 @@ def error(features: np.ndarray, exact: np.ndarray) -> str:
 
 def real_clips(gtzan: str) -> np.ndarray:
     tracks = load_dataset(Gtzan(path=gtzan)).tracks[::4]
-    return np.stack([decode(track.source)[200_000 : 200_000 + baseline.CLIP] for track in tracks])
+    return np.stack([audio_of(track).clip(200_000, baseline.CLIP) for track in tracks])
 
 
 def main(gtzan: str) -> None:

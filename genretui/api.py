@@ -23,12 +23,14 @@ from genretui.store.runs import RunFolder
 from genretui.store.summary import ACTIVE, Run
 
 if TYPE_CHECKING:
+    from genre_engine.datasets.check import check_data
     from genre_engine.spec.preset import Preset
+    from genretui.analysis.folds import out_of_fold
     from genretui.audition.session import Audition
     from genretui.builtin import builtin_presets
     from genretui.doctor import examine
     from genretui.jobs.planner import Plan, plan
-    from genretui.jobs.speeds import estimate_seconds
+    from genretui.jobs.speeds import estimate_bytes, estimate_seconds
     from genretui.jobs.submit import resume, submit
 
 __all__ = [
@@ -42,11 +44,14 @@ __all__ = [
     "RunFolder",
     "Store",
     "builtin_presets",
+    "check_data",
     "describe",
+    "estimate_bytes",
     "estimate_seconds",
     "examine",
     "follow",
     "load_preset",
+    "out_of_fold",
     "plan",
     "plan_removal",
     "preset_of",
@@ -62,6 +67,9 @@ _HOMES = {
     "Plan": "genretui.jobs.planner",
     "Preset": "genre_engine.spec.preset",
     "builtin_presets": "genretui.builtin",
+    "estimate_bytes": "genretui.jobs.speeds",
+    "out_of_fold": "genretui.analysis.folds",
+    "check_data": "genre_engine.datasets.check",
     "estimate_seconds": "genretui.jobs.speeds",
     "examine": "genretui.doctor",
     "plan": "genretui.jobs.planner",
@@ -87,10 +95,11 @@ def load_preset(name: str | Path, settings: Sequence[str] = ()) -> "Preset":
 
 
 def preset_of(run: Run) -> "Preset":
-    """The preset that makes just this run."""
+    """The preset that makes just this run, with its other folds."""
     from genre_engine.spec.preset import Preset
 
     settings = copy.deepcopy(run.spec)
+    settings.pop("fold", None)
     return Preset({"name": f"from-{run.id[:6]}", "seeds": [settings.pop("seed")], **settings}, f"run {run.id}")
 
 
@@ -136,6 +145,7 @@ def describe(store: Store, run: Run) -> dict[str, Any]:
         "path": f"{store.root}/{run.id}",
         "spec": run.spec,
         "leaky": run.is_leaky,
+        "left_out": run.left_out,
         "tags": list(run.tags),
         "note": run.note,
         **scores,

@@ -1,7 +1,6 @@
 """Checks of this machine, each with its remedy."""
 
 import json
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from genre_engine.cache import budget_bytes, cache_root, shards
+from genre_engine.cache import budget_bytes, cache_root, size_of
 from genre_engine.errors import InputError
+from genre_engine.files import free_bytes
 from genretui.audition.session import Audition
 from genretui.jobs.cards import all_cards, visible_cards
 from genretui.jobs.catalog import Catalog
@@ -69,15 +69,14 @@ def _audio() -> Check:
 
 
 def _disk(name: str, path: Path, remedy: str) -> Check:
-    free = shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
+    free = free_bytes(path)
     finding = f"{gigabytes(free)} free at {path}"
     return Check(name, "ok", finding) if free >= _LOW_BYTES else Check(name, "problem", finding, remedy)
 
 
 def _cache() -> Check:
-    size = sum(stat.st_size for _, stat in shards())
-    finding = f"{gigabytes(size)} of {gigabytes(budget_bytes())}"
-    return Check("cache", "ok", finding, "It can be deleted at any time; GENRETUI_CACHE_GB sets its budget.")
+    finding = f"{gigabytes(size_of())} of {gigabytes(budget_bytes())}"
+    return Check("cache", "ok", finding, "`genretui cache clear` empties it; GENRETUI_CACHE_GB sets its budget.")
 
 
 def _store(store: Store) -> Check:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+DRAFT_NOTICE = "The split is settled once the audio is decoded: bad files, artist tags and copies may move it."
 # Control characters, line separators, marks that reverse the text after them, and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -41,3 +42,7 @@ def duration(seconds: float) -> str:
 
 def gigabytes(size: float) -> str:
     return f"{size / 1e9:.1f} GB"
+
+
+def size_text(size: float) -> str:
+    return gigabytes(size) if size >= 1e9 else f"{size / 1e6:.{int(size < 1e7)}f} MB"

@@ -11,6 +11,7 @@ from genretui.jobs.queue import all_jobs
 from tests.support import write_music
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children would ignore Ctrl-C
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -21,6 +22,7 @@ def own_folders(tmp_path, monkeypatch, request):
     monkeypatch.setenv("GENRETUI_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("GENRETUI_RUNS", str(tmp_path / "runs"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("GENRETUI_DATA", str(tmp_path / "data"))
     for name in ("SSH_CONNECTION", "SSH_TTY", "GENRETUI_AUDIO", "GENRETUI_CACHE_GB", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     if not request.node.get_closest_marker("gpu"):

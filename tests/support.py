@@ -7,9 +7,12 @@ import sys
 import time
 import wave
 
+import av
 import numpy as np
+import soxr
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.audio.decode import decode
 from genretui import api
 from genretui.jobs.slots import CPU, slot_file
 from genretui.store.lines import Tail
@@ -27,6 +30,25 @@ def write_wav(path, samples, rate=SAMPLE_RATE):
         file.setparams((samples.reshape(len(samples), -1).shape[1], 2, rate, 0, "NONE", ""))
         file.writeframes(np.rint(samples * 32767).astype("<i2").tobytes())
     return path
+
+
+def write_encoded(path, samples, codec, rate=SAMPLE_RATE, layout="mono", bit_rate=0, **tags):
+    """`samples` is mono at the engine's rate, and is converted on the way."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    channels = np.repeat(soxr.resample(samples, SAMPLE_RATE, rate), av.AudioLayout(layout).nb_channels)
+    frame = av.AudioFrame.from_ndarray(channels[None].astype(np.float32), "flt", layout)
+    frame.sample_rate = rate
+    with av.open(os.fspath(path), "w") as file:
+        file.metadata.update(tags)
+        stream = file.add_stream(codec, rate, layout=layout, bit_rate=bit_rate)
+        file.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+def samples_of(source):
+    blocks = []
+    decode(str(source), blocks.append)
+    return np.concatenate(blocks)
 
 
 def tone(hz, seconds=3.0, level=0.4, rate=SAMPLE_RATE):

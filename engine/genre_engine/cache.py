@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
@@ -11,8 +11,17 @@ from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
 
 DEFAULT_BUDGET_GB = 100.0
-# A worker touches every shard that it reads, so one touched this recently counts as held.
-HELD_SECONDS = 3600
+# Only what matches is ever deleted, since the folder may hold other things too. The last star takes in drafts.
+PARTS = {
+    "audio": ("audio/v*/*.shard*",),
+    "features": ("features/*/*.shard*",),
+    "listings": ("listings/*.digests*", "listings/*.findings*", "listings/*.rows*"),
+    "weights": ("weights/*clmr_checkpoint*.zip", "weights/*clmr_checkpoint*.unzip/**/*.pt"),
+}
+_BUDGETED = ("audio", "features")
+# A process looks at the cache's size each time it has added this share of the budget.
+_STRIDE = 0.02
+_unchecked_bytes = 0
 
 
 def cache_root() -> Path:
@@ -22,16 +31,26 @@ def cache_root() -> Path:
 
 def budget_bytes() -> float:
     text = os.environ.get("GENRETUI_CACHE_GB") or DEFAULT_BUDGET_GB
-    try:
-        return float(text) * 1e9
-    except ValueError:
-        raise InputError(f"GENRETUI_CACHE_GB is {text!r} but must be a number of gigabytes") from None
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise InputError(f"GENRETUI_CACHE_GB is {text!r} but must be a number of gigabytes")
+
+
+def make_room(path: Path, size: int) -> None:
+    """Before a shard of this size is written."""
+    global _unchecked_bytes
+    _unchecked_bytes += size
+    if _unchecked_bytes > (stride := _STRIDE * budget_bytes()):
+        _unchecked_bytes = 0
+        prune(spare=size + stride)
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def write_shard(path: Path, content: bytes | str) -> None:
     """Store a shard, unless the cache is deleted under it: the next reader then makes it again."""
     with contextlib.suppress(FileNotFoundError):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_room(path, len(content))
         write_atomic(path, content, durable=False)
 
 
@@ -40,22 +59,37 @@ def mark_used(path: Path) -> None:
         os.utime(path)
 
 
-def shards() -> list[tuple[Path, os.stat_result]]:
-    """Every audio and feature shard, least recently used first."""
+def shards(parts: Iterable[str] = _BUDGETED) -> list[tuple[Path, os.stat_result]]:
+    """Least recently used first."""
     found = []
-    for pattern in ("audio/*/*.shard*", "features/*/*.shard*"):
+    for pattern in (pattern for part in parts for pattern in PARTS[part]):
         for path in cache_root().glob(pattern):
             with contextlib.suppress(FileNotFoundError):
                 found.append((path, path.stat()))
     return sorted(found, key=lambda shard: shard[1].st_mtime)
 
 
-def prune() -> None:
-    """Delete the least recently used shards that nobody holds, until the cache fits its budget."""
+def size_of(parts: Iterable[str] = _BUDGETED) -> int:
+    return sum(stat.st_size for _, stat in shards(parts))
+
+
+def prune(spare: float = 0) -> None:
+    """Delete the least recently used shards until the cache fits its budget.
+
+    A worker touches each shard that it reads, so those in use go last; one that it has mapped stays readable.
+    """
     found = shards()
-    excess = sum(stat.st_size for _, stat in found) - budget_bytes()
+    excess = sum(stat.st_size for _, stat in found) + spare - budget_bytes()
     for path, stat in found:
-        if excess <= 0 or stat.st_mtime > time.time() - HELD_SECONDS:
+        if excess <= 0:
             return
         path.unlink(missing_ok=True)
         excess -= stat.st_size
+
+
+def clear(parts: Iterable[str]) -> int:
+    """Returns the bytes freed. Running work goes on, and makes again what it needs."""
+    found = shards(parts)
+    for path, _ in found:
+        path.unlink(missing_ok=True)
+    return sum(stat.st_size for _, stat in found)

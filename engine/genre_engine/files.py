@@ -1,16 +1,20 @@
 """Writing a file so that a reader, or a crash, sees all of it or none."""
 
+import contextlib
 import os
 import threading
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
-def write_atomic(path: Path, content: bytes | str, *, durable: bool = True) -> None:
-    """Replace `path`. A durable write also survives a power cut, and costs a disk flush."""
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that becomes `path` at the end. A durable write also survives a power cut, and costs a disk flush."""
     draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.tmp")
     try:
-        with draft.open("wb") as file:
-            file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+        with draft.open("w+b") as file:
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -18,3 +22,21 @@ def write_atomic(path: Path, content: bytes | str, *, durable: bool = True) -> N
     except OSError as error:
         draft.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def write_atomic(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as file:
+        file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+
+
+def free_bytes(path: Path) -> int:
+    """On the disk where `path` is, or would be made."""
+    stat = os.statvfs(next(folder for folder in (path, *path.parents) if folder.exists()))
+    return stat.f_bavail * stat.f_frsize
+
+
+def path_from(folder: str | Path, written: str) -> str:
+    """A path as a person wrote it in a file in `folder`: with ~, or with Windows's separators."""
+    # Unlike Path.expanduser, this leaves an unknown ~user to be reported as a missing file.
+    as_is, converted = (os.path.join(folder, os.path.expanduser(p)) for p in (written, written.replace("\\", "/")))  # noqa: PTH111, PTH118
+    return as_is if as_is == converted or os.path.lexists(as_is) else converted

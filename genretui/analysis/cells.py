@@ -1,4 +1,4 @@
-"""Cells: the runs that differ only in their seed."""
+"""Cells: the runs that differ only in their seed and fold."""
 
 import statistics
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ class Cell:
         return any(run.ranks for run in self.runs)
 
     def mean(self, split: str, score: str = "accuracy") -> float | None:
-        """Over the seeds that have finished."""
+        """Over the runs that have finished."""
         values = [scores[score] for run in self.finished if (scores := getattr(run, split))]
         return statistics.fmean(values) if values else None
 

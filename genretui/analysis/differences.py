@@ -57,7 +57,7 @@ def _labels(parts: Sequence[str], short: bool) -> dict[str, str]:
 
 
 class Differences:
-    """`columns` are the sections, and the seed, that tell the runs apart. `shared` labels the others.
+    """`columns` are the sections, the seed and the fold that tell the runs apart. `shared` labels the others.
 
     Short labels leave the training settings out where the other columns tell every cell apart.
     """
@@ -76,20 +76,25 @@ class Differences:
             cells = {tuple(run.parts) for run in runs}
             if len({parts[:train] + parts[train + 1 :] for parts in cells}) == len(cells):
                 del self._labels[train]
-        self.by_seed = len({run.seed for run in runs}) > 1
+        self._repeats = [name for name in ("seed", "fold") if len({getattr(run, name) for run in runs}) > 1]
         self.widths = [max(map(cell_len, labels.values())) for labels in self._labels.values()]
-        self.columns = [SECTIONS[index] for index in self._labels] + ["seed"] * self.by_seed
+        self.columns = [SECTIONS[index] for index in self._labels] + self._repeats
 
     def cell(self, run: Run) -> list[str]:
-        """The run's value in each column but the seed."""
+        """The run's value in each column but the seed and the fold."""
         return [labels[run.parts[index]] for index, labels in self._labels.items()]
 
     def row(self, run: Run) -> list[str]:
-        return [*self.cell(run), str(run.seed)] if self.by_seed else self.cell(run)
+        if not self._repeats:
+            return self.cell(run)
+        return [*self.cell(run), *(str(getattr(run, name)).replace("None", "") for name in self._repeats)]
+
+    def repeat(self, run: Run) -> list[str]:
+        """Its seed and fold in words, where they differ."""
+        return [f"{name} {number}" for name in self._repeats if (number := getattr(run, name)) is not None]
 
     def name(self, run: Run) -> str:
-        parts = [*filter(None, self.cell(run)), *[f"seed {run.seed}"] * self.by_seed]
-        return " · ".join(parts) or self.shared.get("head", run.id)
+        return " · ".join([*filter(None, self.cell(run)), *self.repeat(run)]) or self.shared.get("head", run.id)
 
 
 def margin_of(run: Run) -> str:

@@ -18,6 +18,7 @@ _OWN: dict[str, Callable[[Run], Iterable[Any]]] = {
     "id": lambda run: [run.id],
     "status": lambda run: [run.status],
     "seed": lambda run: [run.seed],
+    "fold": lambda run: [run.fold],
     "tag": lambda run: run.tags,
     "experiment": lambda run: run.experiments,
 }

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from genre_engine import SAMPLE_RATE
 from genre_engine.augment.draws import Step
 from genre_engine.datasets import demo
-from genre_engine.datasets.digests import remembered_digests
+from genre_engine.datasets.digests import remembered_digest
 from genre_engine.datasets.tracks import Track
 from genre_engine.errors import InputError, cause_of
 from genre_engine.spec.augments import AugmentSpec, NoEffect, always_applied
@@ -84,6 +84,6 @@ def track_from(file: Path | None) -> Track:
         return next(track for track in demo.list_tracks(1) if track.genre == "jazz")
     source = str(file.absolute())
     try:
-        return Track(file.name, source, "", digest=remembered_digests(Path(source), [source])[0])
+        return Track(file.name, source, "", digest=remembered_digest(source))
     except OSError as error:
         raise InputError(cause_of(error)) from None

@@ -8,7 +8,7 @@ import typer
 
 from genre_engine.errors import InputError, cause_of
 from genretui import api
-from genretui.cli import audition, housekeeping, manage, results, run
+from genretui.cli import audition, data, housekeeping, manage, results, run
 from genretui.cli.console import StoreOption, say
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ for command in (
     *(audition.audition, housekeeping.presets, housekeeping.doctor),
 ):
     app.command()(command)
+app.add_typer(data.data, name="data")
+app.add_typer(data.cache, name="cache")
 
 
 @app.callback(invoke_without_command=True)

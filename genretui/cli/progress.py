@@ -1,9 +1,10 @@
-"""Following runs on standard error: bars in a terminal, plain lines elsewhere."""
+"""Progress on standard error: bars in a terminal, plain lines elsewhere."""
 
+import contextlib
 import sys
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from genretui import api
 from genretui.cli.console import say
@@ -11,7 +12,7 @@ from genretui.jobs.catalog import STAGE_UNITS, JobStatus
 from genretui.jobs.queue import StageProgress
 from genretui.text import duration, printable
 
-_PLAIN_SECONDS = 15
+_PLAIN_SECONDS, _METER_SECONDS = 15, 3
 Stages = dict[str, StageProgress]
 
 
@@ -83,3 +84,25 @@ def _draw_bars(states: Iterator[tuple[str, Stages]]) -> None:
                     visible=True,
                 )
             live.update(Group(bars, Text(printable(standing))), refresh=True)
+
+
+@contextlib.contextmanager
+def meter(amount: Callable[[int], str]) -> Iterator[Callable[[str, int, int], None]]:
+    """For work in this process. It takes what is being done, how much is done, and how much there is."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = (TextColumn("{task.description}"), BarColumn(complete_style="cyan"), TextColumn("{task.fields[count]}"))
+    bars = Progress(*columns, TimeRemainingColumn(), console=Console(stderr=True), transient=True)
+    bar, said_at = bars.add_task("", count="", total=None), time.monotonic()
+
+    def advance(doing: str, done: int, total: int) -> None:
+        nonlocal said_at
+        count = f"{amount(done)} of {amount(total)}" if total >= done else amount(done)
+        bars.update(bar, description=doing, completed=done, total=total if total >= done else None, count=count)
+        if not sys.stderr.isatty() and time.monotonic() - said_at > _METER_SECONDS:
+            said_at = time.monotonic()
+            say(f"{doing}: {count}")
+
+    with bars if sys.stderr.isatty() else contextlib.nullcontext():
+        yield advance

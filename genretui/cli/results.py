@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -25,11 +25,14 @@ from genretui.jobs.logs import log_files
 from genretui.store.experiments import Experiment
 from genretui.store.index import SECTIONS
 from genretui.store.lines import Tail
-from genretui.store.runs import scores_in
+from genretui.store.runs import remarks_on, scores_in
 from genretui.store.summary import ACTIVE, by_experiment
-from genretui.text import counted, percent, printable, printable_lines, with_interval
+from genretui.text import counted, interval, percent, printable, printable_lines, with_interval
 
-_NUMBERS = {"valid", "test", "95%", "test F1", "segments", "seed"}
+if TYPE_CHECKING:
+    from genretui.analysis.folds import Pooled
+
+_NUMBERS = {"valid", "test", "95%", "test F1", "segments", "left out", "seed", "fold", "tracks"}
 _Target = Annotated[str, typer.Argument(metavar="TARGET", help="An experiment's name or a run's id prefix.")]
 
 
@@ -42,12 +45,12 @@ def _print_runs(runs: Sequence[api.Run], *, title: str = "") -> Differences:
     for run in runs:
         valid, test = run.valid or {}, run.test or {}
         scores = (percent(valid.get(score)), percent(test.get("accuracy")), margin_of(run))
-        more = (percent(test.get("macro_f1")), percent(test.get("segment_accuracy")))
+        more = (percent(test.get("macro_f1")), percent(test.get("segment_accuracy")), str(run.left_out or ""))
         settings = (*differences.row(run), " ".join(run.tags))
         rows.append([run.id, run.status * show_status, *scores, *more, *settings])
     valid_title = "valid" if score == "accuracy" else "valid F1"
-    header = ["run", "status", valid_title, "test", "95%", "test F1", "segments", *differences.columns, "tags"]
-    print_table(header, rows, {valid_title, *_NUMBERS})
+    header = ["run", "status", valid_title, "test", "95%", "test F1", "segments", "left out"]
+    print_table([*header, *differences.columns, "tags"], rows, {valid_title, *_NUMBERS})
     return differences
 
 
@@ -58,24 +61,50 @@ def _details(runs: Sequence[api.Run]) -> list[str]:
 
 def _notices(store: api.Store, runs: Sequence[api.Run]) -> list[str]:
     notices = []
-    for run in {run.parts[0]: run for run in runs if run.status == "finished"}.values():
+    for run in {(run.parts[0], run.fold): run for run in runs if run.status == "finished"}.values():
         with contextlib.suppress(api.InputError):
-            notices += api.RunFolder(store, run.id).read()["data"]["notices"]
+            notices += remarks_on(api.RunFolder(store, run.id).read()["data"])
     return list(dict.fromkeys(notices))
+
+
+def _print_pools(store: api.Store, pools: Sequence["Pooled"]) -> None:
+    from genretui.analysis.folds import chosen_within_folds, mean_of
+
+    differences, rows = Differences([pool.runs[0] for pool in pools]), []
+    for pool in pools:
+        scores = pool.scores
+        figures = (percent(scores["accuracy"]), interval(scores["accuracy_interval"]), percent(scores["macro_f1"]))
+        rows.append([pool.split, *figures, f"{scores['count']:,}", *differences.row(pool.runs[0])])
+    print("\n" + heading("Out of fold, pooled"))
+    print_table(["as", "accuracy", "95%", "F1", "tracks", *differences.columns], rows, {"accuracy", "F1", *_NUMBERS})
+    for data in dict.fromkeys(pool.runs[0].parts[0] for pool in pools if pool.split == "test"):
+        own = [pool for pool in pools if pool.runs[0].parts[0] == data]
+        if len({tuple(pool.runs[0].parts) for pool in own}) > 1 and (chosen := chosen_within_folds(store, own)):
+            test = f"{percent(mean_of(chosen, 'accuracy'))}, the mean of {len(chosen)} seeds"
+            test = test if len(chosen) > 1 else with_interval(chosen[0].scores, "accuracy")
+            print(f"With each fold taking its best cell on validation, the pooled test accuracy is {test}.")
 
 
 def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -> None:
     """Best on validation first, and leaky runs last, in the grid's order."""
+    pools = api.out_of_fold(store, runs) if any(run.fold for run in runs) else []
     if as_json:
-        print_json([api.describe(store, run) for run in runs])
+        pooled = {run.id: {"out_of_fold": {"split": p.split} | p.scores} for p in pools for run in p.runs}
+        print_json([api.describe(store, run) | pooled.get(run.id, {}) for run in runs])
     elif runs:
         score = selection_score(runs)
         differences = _print_runs(sorted(runs, key=lambda run: rank_of(run, "valid", score)))
-        for cell in best_cells(runs) if len({tuple(run.parts) for run in runs}) > 1 else ():
+        if pools:
+            _print_pools(store, pools)
+        # Where the folds take turns as the test, no cell can be chosen without it.
+        apart = {run.parts[0] for run in runs if run.fold} - {p.runs[0].parts[0] for p in pools if p.split == "valid"}
+        rivals = [run for run in runs if run.parts[0] not in apart]
+        for cell in best_cells(rivals) if len({tuple(run.parts) for run in rivals}) > 1 else ():
             first, *others = cell.finished
             test = with_interval(first.test, "accuracy")
             if others:
-                test = f"{percent(cell.mean('test'))}, the mean of {len(cell.finished)} seeds"
+                repeats = "runs" if first.fold else "seeds"
+                test = f"{percent(cell.mean('test'))}, the mean of {len(cell.finished)} {repeats}"
             name = " · ".join(filter(None, differences.cell(first)))
             print(printable(f"Best on validation: {name}. Its test accuracy is {test}."))
     hints = [
@@ -136,10 +165,11 @@ def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None)
         "note": run.note,
         **{section: label_of(run.section(section)) for section in SECTIONS},
         "seed": str(run.seed),
+        "fold": str(run.fold or ""),
         "device": f"{record['device']}, encoder in {record['precision']}" if record["device"] else "",
         "kept epoch": str(record["epoch"] or ""),
         "folder": str(folder.path),
-        "notices": " ".join(record["data"]["notices"]),
+        "notices": " ".join(remarks_on(record["data"])),
     }
     for split, scores in (("valid", run.valid), ("test", run.test)):
         if scores:

@@ -13,8 +13,9 @@ from genretui.cli import progress
 from genretui.cli.console import JsonOption, OptionalTargets, StoreOption, print_json, print_table, say
 from genretui.cli.results import print_results
 from genretui.jobs.catalog import command_for
+from genretui.store.runs import remarks_on
 from genretui.store.summary import ACTIVE
-from genretui.text import counted, duration
+from genretui.text import DRAFT_NOTICE, counted, duration, size_text
 
 if TYPE_CHECKING:
     from genretui.jobs.planner import Plan
@@ -68,7 +69,12 @@ def run(
         api.submit(store, plan, gpus=cards, threads=threads or 0, fresh=fresh)
         return plan.ids
 
-    _start(catalog, [plan.preset.name], submit, plan.ids, detach=detach, as_json=as_json)
+    try:
+        _start(catalog, [plan.preset.name], submit, plan.ids, detach=detach, as_json=as_json)
+    except typer.Exit as end:
+        if end.exit_code == 1 and any(dataset.is_draft for dataset in plan.datasets):
+            api.plan(plan.preset, store)  # what decoding found wrong with the data is bad input
+        raise
 
 
 def resume(
@@ -153,16 +159,30 @@ def _report(catalog: api.Catalog, run_ids: Sequence[str], as_json: bool) -> None
 
 
 def _print_plan(plan: "Plan", finished: set[str], as_json: bool) -> None:
+    from genre_engine.cache import budget_bytes, cache_root
+    from genre_engine.files import free_bytes
+    from genretui.jobs.planner import data_record
+
+    remarks: list[str] = []
     for dataset in plan.datasets:
         sizes = " / ".join(f"{len(dataset.part(split)):,} {split}" for split in ("train", "valid", "test"))
         data, items = "Synthetic data" if dataset.synthetic else "Data", "segments" if dataset.is_leaky else "tracks"
         say(f"{data}: {len(dataset.genres) or 'no'} genres, {sizes} {items}")
-        for notice in dataset.notices:
-            say(notice)
+        remarks += remarks_on(data_record(dataset))
+        remarks += [DRAFT_NOTICE] * (dataset.is_draft and dataset.is_cut and not dataset.synthetic)
+    for remark in dict.fromkeys(remarks):
+        say(remark)
+    audio, features = api.estimate_bytes(plan.runs)
+    say(
+        f"Disk: about {size_text(audio)} of audio and {size_text(features)} of features in {cache_root()}, "
+        f"which has {size_text(free_bytes(cache_root()))} free"
+    )
+    if audio + features > budget_bytes():
+        say(f"That is over the budget of {size_text(budget_bytes())}, so work is redone; raise GENRETUI_CACHE_GB.")
     if as_json:
         print_json([{"id": run.id, "spec": run.spec.settings()} for run in plan.runs])
         return
     runs = [api.Run.planned(run.id, run.spec.settings()) for run in plan.runs]
     differences = Differences(runs)
     rows = ([run.id, "finished" if run.id in finished else "to do", *differences.row(run)] for run in runs)
-    print_table(["run", "status", *differences.columns], rows, numbers={"seed"})
+    print_table(["run", "status", *differences.columns], rows, numbers={"seed", "fold"})

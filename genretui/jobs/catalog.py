@@ -186,7 +186,7 @@ class Catalog:
         listed_by = self._listed_by.get(run_id, ())
         return Run(
             *(run_id, status, detail, saved["parts"], saved["seed"], saved["valid"], saved["test"]),
-            *(listed_by, saved["tags"], saved["note"], saved["parent"]),
+            *(listed_by, saved["tags"], saved["note"], saved["parent"], saved["fold"], saved["left_out"]),
         )
 
     def runs_of(self, run_ids: Iterable[str]) -> list[Run]:

@@ -16,11 +16,11 @@ from genre_engine.training.features import Features
 from genre_engine.training.outcome import Outcome
 from genre_engine.training.trainee import Epoch
 from genretui.jobs.monitor import Monitor
-from genretui.jobs.planner import PlannedRun
+from genretui.jobs.planner import PlannedRun, data_record
 from genretui.jobs.queue import Job
 from genretui.store.lines import Tail, append_event
 from genretui.store.locks import Lock, try_lock
-from genretui.store.runs import SETTLED, DamagedRun, Prediction, RunFolder
+from genretui.store.runs import SETTLED, DamagedRun, Prediction, RunFolder, remarks_on
 from genretui.text import percent
 
 _LIBRARIES = ("genretui", "torch", "numpy", "av", "soxr", "librosa", "timm", "scikit-learn")
@@ -47,14 +47,14 @@ class Claim:
     def release(self) -> None:
         self._lock.release()
 
-    def start(self, features: Features, weights_file: str | None, dataset: Dataset, unreadable: dict[str, str]) -> None:
+    def start(self, features: Features, weights_file: str | None, dataset: Dataset) -> None:
         for draft in self.folder.path.glob(".*.tmp"):
             if "notes.json" not in draft.name:
                 draft.unlink(missing_ok=True)
         self._logged_epoch = max((e["epoch"] for e in Tail(self.folder.events).events("epoch")), default=0)
         device = features.compute.name
         record = self.run.record()
-        record["data"] |= {"genres": dataset.genres, "notices": dataset.notices, "unreadable": unreadable}
+        record["data"] = data_record(dataset)
         record["encoder_weights"]["file"] = weights_file
         self.record = record | {
             "status": "running",
@@ -67,7 +67,9 @@ class Claim:
         }
         self.folder.write(self.record, durable=False)
         append_event(self.folder.events, "started", job=self._job.id, device=device)
-        self.folder.say("\n".join([f"started on {device}, encoder in {features.precision}", *dataset.notices]))
+        self.folder.say(
+            "\n".join([f"started on {device}, encoder in {features.precision}", *remarks_on(record["data"])])
+        )
 
     def log_epoch(self, epoch: Epoch) -> None:
         """Epochs after the last checkpoint are trained again on resuming, but logged once."""

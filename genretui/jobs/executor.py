@@ -9,12 +9,14 @@ from functools import cached_property
 
 import safetensors.torch
 
-from genre_engine.audio.cache import decode_all, readable
 from genre_engine.audio.fingerprints import Fingerprints
+from genre_engine.audio.survey import survey
 from genre_engine.compute import Compute
 from genre_engine.datasets.digests import file_digest
-from genre_engine.datasets.tracks import Dataset, Track
-from genre_engine.errors import is_disk_full
+from genre_engine.datasets.division import divide
+from genre_engine.datasets.findings import Findings
+from genre_engine.datasets.tracks import Dataset, Listing, Track
+from genre_engine.errors import InputError, is_disk_full
 from genre_engine.files import write_atomic
 from genre_engine.training.features import Features
 from genre_engine.training.table import distinct_clips, gather
@@ -24,6 +26,7 @@ from genretui.jobs.monitor import Monitor
 from genretui.jobs.parents import fingerprints_of, refuse_if_any
 from genretui.jobs.planner import PlannedRun
 from genretui.jobs.queue import Job
+from genretui.jobs.saved_splits import save_split
 from genretui.jobs.speeds import Speeds
 from genretui.jobs.tasks import Task, encoder_key
 from genretui.store.runs import SETTLED, DamagedRun, RunFolder
@@ -34,7 +37,8 @@ class Executor:
     def __init__(self, job: Job, monitor: Monitor) -> None:
         self._job, self._monitor = job, monitor
         self._loaded: dict[Hashable, tuple[Features, str | None]] = {}
-        self._readable: dict[str, tuple[Dataset, dict[str, str]]] = {}
+        self._findings: dict[Listing, Findings] = {}
+        self._settled: dict[str, Dataset] = {}
         self._heard: dict[tuple[str, str], list[Track]] = {}
         self._speeds = Speeds()
 
@@ -65,7 +69,7 @@ class Executor:
                 raise
             self._monitor.say(f"could not {task.stage}:\n{traceback.format_exc()}")
             # Training makes what decoding and encoding left undone, and so finds the runs that are at fault.
-            if task.stage == "load":
+            if task.stage == "load" or (isinstance(error, InputError) and task.stage == "decode"):
                 for run in runs:
                     for claims in claim_runs(self._job, [run], self._monitor):
                         claims[0].fail(error)
@@ -104,30 +108,37 @@ class Executor:
             self._loaded[key] = features, file
         return self._loaded[key]
 
-    def _data(self, run: PlannedRun) -> tuple[Dataset, dict[str, str]]:
-        if run.dataset.digest not in self._readable:
-            self._readable[run.dataset.digest] = readable(run.dataset)
-        return self._readable[run.dataset.digest]
+    def _data(self, run: PlannedRun) -> Dataset:
+        """The run's data set as its decoded audio settles it."""
+        draft = run.dataset
+        if draft.listing not in self._findings:
+            self._findings[draft.listing] = survey(draft.listing.tracks, self._job.threads)
+        if draft.digest not in self._settled:
+            dataset = divide(run.spec.dataset, draft.listing, self._findings[draft.listing], run.spec.fold)
+            save_split(self._job.store, dataset, [self._job.experiment], run.id)
+            self._settled[draft.digest] = dataset
+        return self._settled[draft.digest]
 
     def _load(self, task: Task, runs: Sequence[PlannedRun]) -> None:
         self._features(runs[0])
 
     def _decode(self, task: Task, runs: Sequence[PlannedRun]) -> None:
-        self._monitor.say(f"decoding {len(task.tracks)} tracks")
-        for done, _ in enumerate(decode_all(task.tracks, self._job.threads), 1):
+        def progress(done: int) -> None:
             self._check_wanted(runs)
             self._monitor.advance(done)
-        for name, fault in self._data(runs[0])[1].items():
-            self._monitor.say(f"left out: {name} {fault}")
+
+        self._monitor.say(f"decoding {len(task.tracks)} tracks")
+        self._findings[runs[0].dataset.listing] = survey(task.tracks, self._job.threads, progress)
 
     def _encode(self, task: Task, runs: Sequence[PlannedRun]) -> None:
-        (features, _), (_, unreadable) = self._features(runs[0]), self._data(runs[0])
-        specs = [run.spec for run in runs]
-        wanted = ((t, distinct_clips(specs, t)[0]) for t in task.tracks if t.name not in unreadable)
+        (features, _), specs = self._features(runs[0]), [run.spec for run in runs]
+        files = {track.source for track in task.tracks}
+        tracks = [track for track in self._data(runs[0]).tracks if track.source in files]
+        wanted = ((track, distinct_clips(specs, track)[0]) for track in tracks)
         began, encoded_before, clips_before = time.monotonic(), features.encoded, self._monitor.clips
         for done, _ in enumerate(features.prepare(wanted), 1):
             self._check_wanted(runs)
-            self._monitor.advance(done)
+            self._monitor.advance(done * task.size / len(tracks))
             self._monitor.clips = clips_before + features.encoded - encoded_before
         if clips := features.encoded - encoded_before:
             self._monitor.say(f"encoded {clips} clips of {len(task.tracks)} tracks in {features.precision}")
@@ -157,9 +168,9 @@ class Executor:
     def _fit_or_fail(self, claims: Sequence[Claim]) -> None:
         runs = [claim.run for claim in claims]
         try:
-            (features, weights_file), (dataset, unreadable) = self._features(runs[0]), self._data(runs[0])
+            (features, weights_file), dataset = self._features(runs[0]), self._data(runs[0])
             for claim in claims:
-                claim.start(features, weights_file, dataset, unreadable)
+                claim.start(features, weights_file, dataset)
             self._check_fingerprints(claims[0], dataset)
             if runs[0].spec.encoder.trains:
                 fit_whole(claims, dataset, features, self._monitor)

@@ -1,13 +1,16 @@
 """The runs that a preset stands for, with their ids. No torch, and nothing is written to a store."""
 
+import contextlib
 import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
-from genre_engine.datasets import load_dataset
-from genre_engine.datasets.tracks import Dataset, Track
+from genre_engine.datasets import list_dataset
+from genre_engine.datasets.division import divide
+from genre_engine.datasets.findings import Findings
+from genre_engine.datasets.tracks import Dataset, Listing, Track
 from genre_engine.encoders.weights import parent_of, weights_id
 from genre_engine.errors import InputError
 from genre_engine.spec.conflicts import wants_pretraining
@@ -20,11 +23,23 @@ from genretui.store.layout import FORMAT, Store
 from genretui.store.runs import Record
 
 
+def data_record(dataset: Dataset) -> Record:
+    return {
+        "digest": dataset.digest,
+        "genres": dataset.genres,
+        "synthetic": dataset.synthetic,
+        "leaky": dataset.is_leaky,
+        "folded": dataset.folded,
+        "notices": dataset.notices,
+        "left_out": dataset.left_out,
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class PlannedRun:
     id: str
     spec: RunSpec
-    dataset: Dataset
+    dataset: Dataset  # perhaps a draft, which the worker settles
     weights: str  # their pinned name or digest
 
     @property
@@ -39,16 +54,9 @@ class PlannedRun:
             "kind": "pretraining" if self.spec.is_pretraining else "classifier",
             "status": "queued",
             "spec": self.spec.settings(),
-            "fold": None,
+            "fold": self.spec.fold,
             "parent": self.parent,
-            "data": {
-                "digest": self.dataset.digest,
-                "genres": self.dataset.genres,
-                "synthetic": self.dataset.synthetic,
-                "leaky": self.dataset.is_leaky,
-                "notices": self.dataset.notices,
-                "unreadable": {},
-            },
+            "data": data_record(self.dataset),
             "encoder_weights": {"id": self.weights, "file": None},
             "created": time.time(),
             "started": None,
@@ -74,7 +82,7 @@ class Plan:
 
     @property
     def cells(self) -> int:
-        return len({replace(run.spec, seed=0) for run in self.runs})
+        return len({replace(run.spec, seed=0, fold=None) for run in self.runs})
 
     @property
     def datasets(self) -> list[Dataset]:
@@ -82,22 +90,26 @@ class Plan:
 
 
 def plan_runs(
-    specs: Iterable[RunSpec], store: Store, loaded: Mapping[DatasetSpec, Dataset] | None = None
+    specs: Iterable[RunSpec], store: Store, listed: Mapping[DatasetSpec, Listing] | None = None
 ) -> list[PlannedRun]:
     """Settings that decide the same result are one run. Pre-training comes first."""
-    dataset_of, weights_of = cache(lambda spec: (loaded or {}).get(spec) or load_dataset(spec)), cache(weights_id)
+    listing_of = cache(lambda spec: (listed or {}).get(spec) or list_dataset(spec))
+    findings_of, weights_of = cache(lambda spec: Findings.recall(listing_of(spec).tracks)), cache(weights_id)
+    dataset_of = cache(lambda spec, fold: divide(spec, listing_of(spec), findings_of(spec), fold))
     planned: dict[str, PlannedRun] = {}
 
     def add(spec: RunSpec) -> None:
-        dataset, weights = dataset_of(spec.dataset), weights_of(spec.encoder)
+        dataset, weights = dataset_of(spec.dataset, spec.fold), weights_of(spec.encoder)
         run_id = spec.id(dataset.digest, weights)
         planned.setdefault(run_id, PlannedRun(run_id, spec, dataset, weights))
 
     specs = list(specs)
     for spec in (spec for spec in specs if spec.is_pretraining):
         add(spec)
-    parents = list(planned)
+    pretraining = list(planned.values())
     for spec in (spec for spec in specs if not spec.is_pretraining):
+        # Another fold's pre-training has heard this fold's held-out tracks.
+        parents = [run.id for run in pretraining if run.spec.fold in (None, spec.fold or run.spec.fold)]
         for parent in parents if wants_pretraining(spec) else [None]:
             add(replace(spec, encoder=spec.encoder.model_copy(update={"weights": parent})) if parent else spec)
             if len(planned) > MOST_RUNS:
@@ -107,18 +119,21 @@ def plan_runs(
 
 
 def _check_parents(planned: Mapping[str, PlannedRun], store: Store) -> None:
-    """By the files' digests. The worker also listens for copies that were encoded anew."""
+    """By the files' digests, where the split is known. The worker also listens for copies that were encoded anew."""
+
+    def known_part(dataset: Dataset, split: str) -> list[Track]:
+        return [] if dataset.is_draft and dataset.is_cut else dataset.part(split)
 
     @cache
     def files_heard(run_id: str | None) -> set[str]:
         if run_id is None or run_id not in planned:
             return fingerprints_of(store, run_id).files if run_id else set()
-        return {track.digest for track in planned[run_id].dataset.part("train")} | files_heard(planned[run_id].parent)
+        return {t.digest for t in known_part(planned[run_id].dataset, "train")} | files_heard(planned[run_id].parent)
 
     for run in {(run.parent, run.dataset.digest, run.spec.is_pretraining): run for run in planned.values()}.values():
         heard = files_heard(run.parent)
         if run.parent and not run.spec.is_pretraining:
-            refuse_if_any([track for track in run.dataset.part("test") if track.digest in heard], run.parent)
+            refuse_if_any([track for track in known_part(run.dataset, "test") if track.digest in heard], run.parent)
 
 
 def plan(preset: Preset, store: Store | None = None) -> Plan:
@@ -128,19 +143,25 @@ def plan(preset: Preset, store: Store | None = None) -> Plan:
 
 def runs_to_json(runs: Sequence[PlannedRun]) -> str:
     """All that a worker needs, so that it sees the data as its submitter did."""
-    datasets = {run.dataset.digest: run.dataset for run in runs}
+    numbers = {listing: number for number, listing in enumerate(dict.fromkeys(run.dataset.listing for run in runs))}
     return json.dumps(
         {
-            "datasets": {key: [[astuple(t) for t in d.tracks], d.notices] for key, d in datasets.items()},
-            "runs": [[run.id, run.spec.settings(), run.dataset.digest, run.weights] for run in runs],
+            "listings": [[listing.tracks, listing.notices, listing.unopened] for listing in numbers],
+            "runs": [[run.id, run.spec.settings(), numbers[run.dataset.listing], run.weights] for run in runs],
         }
     )
 
 
 def runs_from_json(text: bytes) -> list[PlannedRun]:
     saved = json.loads(text)
-    datasets = {
-        key: Dataset(tuple(Track(*track) for track in tracks), tuple(notices))
-        for key, (tracks, notices) in saved["datasets"].items()
-    }
-    return [PlannedRun(i, RunSpec.from_settings(spec), datasets[data], w) for i, spec, data, w in saved["runs"]]
+    listings = [Listing([Track(*track) for track in tracks], *rest) for tracks, *rest in saved["listings"]]
+    findings = [Findings.recall(listing.tracks) for listing in listings]
+
+    @cache
+    def dataset_of(spec: DatasetSpec, fold: int | None, number: int) -> Dataset:
+        with contextlib.suppress(InputError):  # the runs fail with it when they settle their data
+            return divide(spec, listings[number], findings[number], fold)
+        return divide(spec, listings[number], None, fold)
+
+    runs = ((run_id, RunSpec.from_settings(spec), number, weights) for run_id, spec, number, weights in saved["runs"])
+    return [PlannedRun(i, spec, dataset_of(spec.dataset, spec.fold, n), weights) for i, spec, n, weights in runs]

@@ -1,10 +1,12 @@
-"""This machine's past speed, and the time that it suggests for new runs."""
+"""What new runs will cost: time, by this machine's past speed, and disk."""
 
 import math
 import socket
 from collections.abc import Sequence
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.audio.room import BYTES_PER_SECOND, estimated_seconds
+from genre_engine.datasets.tracks import SYNTHETIC_SECONDS
 from genre_engine.spec.augments import Effect, always_applied, steps_of
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.clips import caches_clips
@@ -13,7 +15,7 @@ from genretui.jobs.tasks import encoder_key, grouped
 from genretui.store.personal import recall, remember
 
 # Lengths are unknown until tracks are decoded, and the public data sets' are 30 s.
-_TRACK_SECONDS, _SYNTHETIC_SECONDS = 30, 5.5
+_TRACK_SECONDS = 30
 _START_SECONDS = 5
 
 
@@ -30,15 +32,15 @@ def _training(spec: RunSpec) -> str:
     return f"whole {_encoding(spec)}" if spec.encoder.trains else f"train {spec.network.head.kind} {spec.train.device}"
 
 
-def _segments(run: PlannedRun) -> int:
-    seconds = _SYNTHETIC_SECONDS if run.dataset.synthetic or run.dataset.is_leaky else _TRACK_SECONDS
-    return int(seconds * SAMPLE_RATE // run.spec.encoder.clip_samples)
+def _segments(run: PlannedRun, seconds: float) -> int:
+    seconds = SYNTHETIC_SECONDS if run.dataset.synthetic or run.dataset.is_leaky else seconds
+    return max(1, int(seconds * SAMPLE_RATE / run.spec.encoder.clip_samples + 0.1))
 
 
-def _views(run: PlannedRun) -> int:
+def _views(run: PlannedRun, seconds: float = _TRACK_SECONDS) -> int:
     if run.spec.is_pretraining:
         return 2
-    return run.spec.train.views if run.spec.train.crops == "random" else _segments(run)
+    return run.spec.train.views if run.spec.train.crops == "random" else _segments(run, seconds)
 
 
 def _trained_clips(runs: Sequence[PlannedRun]) -> dict[str, float]:
@@ -83,18 +85,41 @@ def _passes(runs: Sequence[PlannedRun]) -> float:
     return 1 + sum(shares.values())
 
 
+def _encoded(runs: Sequence[PlannedRun], seconds: float = _TRACK_SECONDS) -> float:
+    """The clips that runs with one encoder and one listing put in the feature cache, for tracks of this length."""
+    first, dataset = runs[0], runs[0].dataset
+    # Under cross-validation a track takes both roles.
+    roles = {(track.name, track.split == "train") for one in {run.dataset for run in runs} for track in one.tracks}
+    scored = len(roles) - (training := sum(is_training for _, is_training in roles))
+    if first.spec.encoder.trains:
+        return (len(dataset.tracks) if first.spec.train.crops == "segments" else scored) * _segments(first, seconds)
+    blocks = grouped(runs, lambda run: (run.spec.seed, run.spec.train.crops))
+    views = sum(max(_views(run, seconds) for run in block) * _passes(block) for block in blocks)
+    return scored * _segments(first, seconds) + training * views
+
+
+def _sharing_features(runs: Sequence[PlannedRun]) -> list[list[PlannedRun]]:
+    return grouped(runs, lambda run: (run.dataset.listing, encoder_key(run)))
+
+
+def estimate_bytes(runs: Sequence[PlannedRun]) -> tuple[float, float]:
+    """The decoded audio and the features that the runs keep in the cache."""
+    seconds = {listing: estimated_seconds(listing.tracks) for listing in {run.dataset.listing for run in runs}}
+    features = 0.0
+    for group in _sharing_features(runs):
+        listing = group[0].dataset.listing
+        features += 4 * group[0].spec.encoder.cached_values * _encoded(group, seconds[listing] / len(listing.tracks))
+    return BYTES_PER_SECOND * sum(seconds.values()), features
+
+
 def estimate_seconds(runs: Sequence[PlannedRun]) -> float | None:
     """With an empty feature cache. None until this machine has run these encoders and some head."""
     past = recall(_name())
     any_head = max((cost for key, cost in past.items() if key.startswith("train ")), default=None)
     seconds: float = _START_SECONDS if runs else 0
-    for group in grouped(runs, lambda run: (run.dataset.digest, encoder_key(run))):
+    for group in _sharing_features(runs):
         first = group[0]
-        training = len(first.dataset.part("train"))
-        clips: float = (len(first.dataset.tracks) - training) * _segments(first)
-        for block in grouped(group, lambda run: (run.spec.seed, run.spec.train.crops)):
-            clips += training * max(map(_views, block)) * _passes(block)
-        work = _trained_clips(group) | ({_encoding(first.spec): clips} if caches_clips(first.spec) else {})
+        work = _trained_clips(group) | ({_encoding(first.spec): _encoded(group)} if caches_clips(first.spec) else {})
         for key, amount in work.items():
             if (cost := past.get(key, any_head if key.startswith("train ") else None)) is None:
                 return None

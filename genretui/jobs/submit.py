@@ -10,16 +10,17 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from genre_engine.audio.room import check_room
 from genre_engine.cache import budget_bytes, cache_root
-from genre_engine.datasets.manifest import manifest_of
 from genre_engine.errors import InputError
 from genre_engine.spec.run import RunSpec
 from genretui.jobs.catalog import Catalog
 from genretui.jobs.control import tidy_queue
 from genretui.jobs.planner import Plan, PlannedRun, plan_runs, runs_to_json
 from genretui.jobs.queue import Job, queued_jobs
+from genretui.jobs.saved_splits import save_split
 from genretui.jobs.tasks import grouped
-from genretui.store.experiments import Experiment, Resources, read_experiments, save_sources, write_experiment
+from genretui.store.experiments import Experiment, Resources, read_experiments, save_preset, write_experiment
 from genretui.store.layout import Store
 from genretui.store.locks import Lock, lock, try_lock
 from genretui.store.personal import remember_store
@@ -46,12 +47,14 @@ def submit(store: Store, plan: Plan, *, gpus: int = 1, threads: int = 0, fresh: 
     """
     name, resources = plan.preset.name, Resources(gpus, threads, os.environ.get("CUDA_VISIBLE_DEVICES"))
     budget_bytes()
-    manifests = {d.digest: manifest_of(d) for d in plan.datasets if d.genres and not d.synthetic and not d.is_leaky}
+    check_room(track for listing in {d.listing for d in plan.datasets if d.is_draft} for track in listing.tracks)
     with store.changing():
         statuses = _statuses(store, plan.runs)
         earlier = read_experiments(store)[0].get(name)
         run_ids = tuple(dict.fromkeys([*(earlier.runs if earlier else ()), *plan.ids]))
-        save_sources(store, name, plan.preset.toml(), manifests)
+        save_preset(store, name, plan.preset.toml())
+        for dataset in plan.datasets:
+            save_split(store, dataset, [name])
         write_experiment(store, Experiment(name, run_ids, time.time(), resources))
         missing = [run for run in plan.runs if fresh or statuses[run.id] != "finished"]
         _enqueue(store, name, missing, statuses, resources, fresh=fresh)
@@ -136,7 +139,7 @@ def _enqueue(
                 experiment=name,
                 runs=[run.id for run in runs],
                 workers=1 if device == "cpu" else _worker_count(resources),
-                threads=resources.threads or min(_cores(), MOST_DEFAULT_THREADS),
+                threads=resources.threads or default_threads(),
                 device=device,
             )
             locks = [stack.enter_context(worker.create()) for worker in job.workers]
@@ -169,8 +172,9 @@ def _write_queued(folder: RunFolder, run: PlannedRun, status: str, *, fresh: boo
                 folder.clear()
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_DEFAULT_THREADS)
 
 
 def _worker_count(resources: Resources) -> int:

@@ -61,16 +61,20 @@ def tasks_for(runs: Sequence[PlannedRun]) -> list[Task]:
 def _tasks(runs: Sequence[PlannedRun], earlier: Sequence[Task]) -> list[Task]:
     """Seed by seed, so that a whole grid has scores early."""
     tasks: list[Task] = []
+    decodes = {task.runs[0].dataset.listing: task for task in earlier if task.stage == "decode"}
     for same_data in grouped(runs, lambda run: run.dataset.digest):
         # In digest order each shard has the same mix of cheap and dear tracks, which keeps the ETA steady.
-        tracks = sorted(same_data[0].dataset.tracks, key=lambda track: track.digest)
+        tracks = sorted(same_data[0].dataset.listing.tracks, key=lambda track: track.digest)
         encoders = grouped(same_data, encoder_key)
         loads = [_task("load", same_encoder, (), earlier) for same_encoder in encoders]
-        is_decoded = any(task.runs[0].dataset is same_data[0].dataset for task in earlier)
-        decodes = [] if is_decoded else [_task("decode", same_data, tracks, loads)]
-        tasks += [*loads, *decodes]
+        if (listing := same_data[0].dataset.listing) not in decodes:
+            sharing = [run for run in runs if run.dataset.listing is listing]
+            decodes[listing] = _task("decode", sharing, tracks, loads)
+            tasks += [*loads, decodes[listing]]
+        else:
+            tasks += loads
         for same_encoder in encoders:
-            encodes = decodes or loads
+            encodes = [*loads, decodes[listing]]
             for block in grouped(same_encoder, lambda run: run.spec.seed):
                 if caches_clips(block[0].spec):
                     shards = [tracks[at : at + _SHARD_TRACKS] for at in range(0, len(tracks), _SHARD_TRACKS)]
@@ -81,6 +85,6 @@ def _tasks(runs: Sequence[PlannedRun], earlier: Sequence[Task]) -> list[Task]:
                     stage: Stage = "pretrain" if alike[0].spec.is_pretraining else "train"
                     networks = grouped(alike, lambda run: run.spec.network)
                     for at in range(0, len(networks), _GROUP_RUNS):
-                        group = [run for sharing in networks[at : at + _GROUP_RUNS] for run in sharing]
+                        group = [run for network in networks[at : at + _GROUP_RUNS] for run in network]
                         tasks.append(_task(stage, group, (), encodes))
     return tasks

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -62,8 +61,8 @@ def write_experiment(store: Store, experiment: Experiment) -> None:
     store.announce(EXPERIMENTS_CHANGED)
 
 
-def save_sources(store: Store, name: str, preset: str, manifests: Mapping[str, str]) -> None:
-    """Keep the preset, each earlier one that differs, and the split of each data set."""
+def save_preset(store: Store, name: str, preset: str) -> None:
+    """Keep the preset, and each earlier one that differs."""
     latest = preset_file(store, name)
     latest.parent.mkdir(exist_ok=True)
     earlier = latest.read_bytes() if latest.exists() else b""
@@ -71,8 +70,6 @@ def save_sources(store: Store, name: str, preset: str, manifests: Mapping[str, s
         if earlier:
             write_atomic(latest.with_name(f"preset-{digest(earlier.hex(), 8)}.toml"), earlier)
         write_atomic(latest, preset)
-    for data_digest, manifest in manifests.items():
-        write_atomic(latest.with_name(f"split-{data_digest[:8]}.csv"), manifest)
 
 
 def remove_experiment(store: Store, name: str) -> None:

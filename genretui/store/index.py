@@ -24,7 +24,10 @@ SECTIONS = ("dataset", "encoder", "head", "augment", "train", "score")
 _TABLE = "runs-1"
 _HEADLINE = ("accuracy", "macro_f1", "accuracy_interval", "macro_f1_interval", "count")
 _KEYS = {"id", "stamp", "damage"}
-_RUN_KEYS = _KEYS | {"status", "parts", "seed", "created", "cause", "parent", "valid", "test", "tags", "note"}
+_RUN_KEYS = {
+    *(*_KEYS, "status", "parts", "seed", "fold", "created", "cause"),
+    *("parent", "left_out", "valid", "test", "tags", "note"),
+}
 # File times are coarse, so a second change within this long may leave a stamp as it was.
 _SETTLE_NS = 20_000_000
 
@@ -116,6 +119,8 @@ def _summary(folder: RunFolder) -> Document:
             "status": record["status"],
             "parts": parts_of(spec),
             "seed": int(spec["seed"]),
+            "fold": record["fold"] and int(record["fold"]),
+            "left_out": len(record["data"]["left_out"]),
             "created": float(record["created"]),
             "cause": str(record["cause"] or ""),
             "parent": record["parent"],

@@ -17,6 +17,7 @@ from genretui.store.lines import append_line, log_line
 Record = dict[str, Any]
 SETTLED = ("finished", "failed")
 _STATUSES = ("queued", "running", "stopped", *SETTLED)
+_MOST_NAMED = 25
 
 
 class DamagedRun(InputError):
@@ -42,6 +43,14 @@ def scores_in(record: Record, split: str, unit: str = "track") -> dict[str, Any]
     if not found and record["kind"] != "pretraining":
         raise ValueError(f"it has no {split} scores")
     return dict(*found)
+
+
+def remarks_on(data: Record) -> list[str]:
+    """What a reader of scores should know about their data."""
+    lines = [f"Left out: {name} {why}." for name, why in data["left_out"].items()]
+    if (more := len(lines) - _MOST_NAMED) > 1:
+        lines[_MOST_NAMED:] = [f"Left out: {more:,} more files, which each run's run.json names."]
+    return [*data["notices"], *lines]
 
 
 class RunFolder:

@@ -22,11 +22,13 @@ class Run(NamedTuple):
     tags: Sequence[str]
     note: str
     parent: str | None
+    fold: int | None = None
+    left_out: int = 0  # files of its data set
 
     @classmethod
     def planned(cls, run_id: str, spec: dict[str, Any]) -> "Run":
         """A run that is in no store yet."""
-        return cls(run_id, "planned", "", parts_of(spec), spec["seed"], None, None, (), (), "", None)
+        return cls(run_id, "planned", "", parts_of(spec), spec["seed"], None, None, (), (), "", None, spec.get("fold"))
 
     def section(self, name: str) -> dict[str, Any]:
         return table_of(self.parts[SECTIONS.index(name)])
@@ -47,7 +49,8 @@ class Run(NamedTuple):
     @property
     def spec(self) -> dict[str, Any]:
         """The resolved settings, in a preset's keys."""
-        return dict(zip(SECTIONS, map(table_of, self.parts), strict=True), seed=self.seed)
+        spec = dict(zip(SECTIONS, map(table_of, self.parts), strict=True), seed=self.seed)
+        return spec | {"fold": self.fold} if self.fold else spec
 
 
 def by_experiment(runs: Iterable[Run], experiments: Mapping[str, Experiment]) -> dict[str, list[Run]]:

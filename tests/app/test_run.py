@@ -49,8 +49,8 @@ def test_a_grid_runs_to_whole_run_folders_and_is_then_reused(preset, store, tmp_
     assert runs[0]["test"]["accuracy"] == 1
     assert "precision" in cli("show", runs[0]["id"][:8], "--runs", moved).stdout
     (manifest,) = moved.glob("experiments/*/split-*.csv")
-    from_manifest = cli_json("run", preset, *heads, *sets("dataset.kind=csv", f"dataset.path={manifest}"), "--dry-run")
-    assert [run["id"] for run in from_manifest] == [run["id"] for run in runs]
+    (saved,) = api.plan(api.load_preset(preset, ["dataset.kind=csv", f"dataset.path={manifest}"])).datasets
+    assert saved.tracks == api.plan(api.load_preset(preset)).datasets[0].tracks
 
 
 def test_a_cell_is_the_same_alone_or_in_a_grid_cold_or_cached(preset, store, tmp_path):
@@ -73,7 +73,7 @@ def test_a_cell_is_the_same_alone_or_in_a_grid_cold_or_cached(preset, store, tmp
 def relabelled(tmp_path, dataset, name, split, seed):
     labels = [track.genre for track in dataset.part(split)]
     random.Random(seed).shuffle(labels)
-    tracks = [replace(track, genre=labels.pop()) if track.split == split else track for track in dataset.tracks]
+    tracks = [track._replace(genre=labels.pop()) if track.split == split else track for track in dataset.tracks]
     (tmp_path / name).write_text(manifest_of(Dataset(tuple(tracks))))
     return str(tmp_path / name)
 
@@ -112,7 +112,7 @@ def test_a_failed_cell_says_why_and_the_others_go_on(preset, store):
 
 
 def test_bad_weights_fail_their_runs_and_odd_files_are_survived(preset, store, tmp_path):
-    root = write_music(tmp_path / "odd", genres=("=cmd", "[red] \x1b[31m", "ロック"), tracks=8)
+    root = write_music(tmp_path / "odd", genres=("=cmd", "[red] \x1b[31m", "ロック"), tracks=13)
     (root / "=cmd" / "broken.mp3").write_bytes(b"\0" * 99)
     write_wav(root / "=cmd" / "short \udcff.wav", tone(110, 0.05))
     (tmp_path / "bad.pt").write_text("not weights")
@@ -120,8 +120,11 @@ def test_bad_weights_fail_their_runs_and_odd_files_are_survived(preset, store, t
     done = cli("run", preset, *settings, status=1)
     assert "2 runs failed: " in done.stderr
     assert "bad.pt cannot be read as a checkpoint" in done.stderr
-    assert "Left out as unreadable: =cmd/broken.mp3" in done.stderr
+    assert "Left out: =cmd/broken.mp3 cannot be read as audio" in done.stderr
+    assert "Left out: =cmd/short \\udcff.wav is too short" in done.stderr
+    assert "left out" in done.stdout
     (finished, *_) = cli_json("ls", "--filter", "status=finished")
+    assert finished["left_out"] == len(cli_json("show", finished["id"])["data"]["left_out"]) == 2
     shown = done.stdout + done.stderr + cli("ls").stdout + cli("show", finished["id"]).stdout
     assert "\x1b" not in shown
     assert "[red] \\x1b[31m" in shown
@@ -136,6 +139,10 @@ def test_bad_weights_fail_their_runs_and_odd_files_are_survived(preset, store, t
         (["run", "demo", *sets("head.kind=mpl", "train.views=0")], "train.views is 0"),
         (["run", "demo", "--gpus", "0"], "--gpus"),
         (["run", "gtzan-quick", *sets("dataset.path=.")], "holds no GTZAN track"),
+        (["run", "gtzan-quick"], "genretui data get gtzan"),
+        (["data", "get", "gtzn"], 'did you mean "gtzan"'),
+        (["data", "check", "nowhere"], "No such file"),
+        (["cache", "clear", "all"], "not one of audio"),
         (["show", "abc"], 'no experiment or run "abc"'),
         (["rm", "..", "--yes"], "no experiment or run"),
         (["tag", "abc", "best"], "no experiment or run"),
@@ -153,7 +160,7 @@ def test_built_in_presets_can_be_listed_and_copied(tmp_path):
     assert cli_json("run", "mine.toml", "--dry-run") == cli_json("run", "demo", "--dry-run")
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["ls"], ["run", "demo", "--dry-run"]])
+@pytest.mark.parametrize("arguments", [["--help"], ["ls"], ["cache"], ["run", "demo", "--dry-run"]])
 def test_light_commands_load_neither_torch_nor_textual(arguments):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "genretui", *arguments], capture_output=True, text=True

@@ -5,13 +5,25 @@ import pytest
 import safetensors.numpy
 import safetensors.torch
 
-from genre_engine.audio.decode import decode
 from genre_engine.datasets.gtzan import fault_filtered
 from genre_engine.encoders.images import plain_network
 from genre_engine.spec.encoders import EfficientNet, Vgg
 from genre_engine.spec.overrides import as_list
 from genretui import api
-from tests.support import cli, cli_json, events, predictions, sets, settled, submit, tone, until, write_fma, write_wav
+from tests.support import (
+    cli,
+    cli_json,
+    events,
+    predictions,
+    samples_of,
+    sets,
+    settled,
+    submit,
+    tone,
+    until,
+    write_fma,
+    write_wav,
+)
 from tests.tui.driving import opened
 
 MUSICRECNET = ["encoder.kind=musicrecnet", "encoder.image_size=32", "augment={kind='radio',p=0.5}"]
@@ -88,7 +100,7 @@ def test_one_preset_pre_trains_and_probes_and_no_probe_is_tested_on_what_was_hea
     with pytest.raises(api.InputError, match="no pre-training run"):
         api.plan(api.load_preset("demo", [f"encoder.weights={probe.id}"]))
 
-    song = decode("synthetic:rock/0")
+    song = samples_of("synthetic:rock/0")
     write_wav(tmp_path / "heard/song.wav", song)
     write_wav(tmp_path / "heard/other.wav", tone(300))
     unlabelled = [

@@ -2,6 +2,7 @@ import csv
 import os
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,8 +11,7 @@ from hypothesis import strategies as st
 from genre_engine.datasets import load_dataset
 from genre_engine.datasets.gtzan import fault_filtered
 from genre_engine.datasets.manifest import manifest_of
-from genre_engine.datasets.splits import complete_split
-from genre_engine.datasets.tracks import SPLITS, Track
+from genre_engine.datasets.tracks import SPLITS
 from genre_engine.errors import InputError
 from genre_engine.sheets import from_cell, to_csv
 from genre_engine.spec.datasets import Csv, Fma, Folder, Gtzan
@@ -51,6 +51,39 @@ def test_kaggles_gtzan_is_found_and_a_missing_track_is_reported(tmp_path):
     assert "jazz.00054" in dataset.notices[0]
 
 
+@pytest.mark.parametrize(("layout", "suffix"), [(".", "au"), ("genres", "WAV"), ("genres_original", "au.mp3")])
+def test_gtzan_is_found_in_each_layout_and_in_the_data_folder(tmp_path, monkeypatch, layout, suffix):
+    lay_out(tmp_path / "gtzan", [f"{layout}/{n.split('.')[0]}/{n}.{suffix}" for n in fault_filtered()])
+    monkeypatch.setenv("GENRETUI_DATA", str(tmp_path))
+    assert [len(load_dataset(Gtzan()).part(split)) for split in SPLITS] == [443, 197, 290]
+
+
+def test_gtzans_folds_keep_its_test_and_take_rows_of_the_rest(tmp_path):
+    path = lay_out(tmp_path / "gtzan", [f"{n.split('.')[0]}/{n}.wav" for n in fault_filtered()])
+    published, folds = (
+        load_dataset(Gtzan(path=path)),
+        [load_dataset(Gtzan(path=path, folds=4), k) for k in (1, 2, 3, 4)],
+    )
+    pool = [track.name for track in published.tracks if track.split != "test"]
+    assert sorted(track.name for fold in folds for track in fold.part("valid")) == pool
+    for fold in folds:
+        assert [t.name for t in fold.part("test")] == [t.name for t in published.part("test")]
+        places = [pool.index(track.name) for track in fold.part("valid") if track.genre == "blues"]
+        assert places == list(range(places[0], places[-1] + 1))
+
+
+def test_a_folder_has_one_genre_for_each_spelling_and_names_what_it_passes_over(tmp_path):
+    names = [*tracks_in("Rock", "b"), *tracks_in("rock ", count=2), "b/notes.txt", "b/take.xyz", "loose.mp3"]
+    root = Path(lay_out(tmp_path / "d", names))
+    (root / "b/gone.wav").symlink_to(root / "nowhere")
+    (root / "b/again").symlink_to(root)
+    (root / "b/linked.WAV").symlink_to(lay_out(tmp_path, ["elsewhere.wav"]) + "/elsewhere.wav")
+    dataset = load_dataset(Folder(path=str(root)))
+    assert Counter(track.genre for track in dataset.tracks) == {"Rock": 22, "b": 21}
+    assert dataset.left_out == {"b/gone.wav": "cannot be opened (No such file or directory)"}
+    assert [notice.rpartition(": ")[2] for notice in dataset.notices] == ["b/take.xyz.", "loose.mp3."]
+
+
 def test_a_made_split_is_stratified_and_follows_its_seed(tmp_path):
     path = lay_out(tmp_path / "d", [*tracks_in("a", "b/album"), "a/cover.jpg", "a/._0.wav", "__MACOSX/a/0.wav"])
     dataset = load_dataset(Folder(path=path))
@@ -68,20 +101,8 @@ def test_a_missing_validation_part_is_cut_from_training_and_copies_of_test_track
     dataset = load_dataset(Folder(path=str(root)))
     assert [track.name for track in dataset.part("test")] == tracks_in("test/a", "test/b", count=2)
     assert len(dataset.part("valid")) == 8
-    assert "Train/b/copy.wav" in dataset.notices[0]
+    assert dataset.left_out == {"Train/b/copy.wav": "is a copy of the test track test/a/0.wav"}
     assert "Train/b/copy.wav" not in [track.name for track in dataset.tracks]
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12), st.integers(0, 40)), min_size=1), st.integers(0, 9)
-)
-def test_no_artist_or_recording_is_on_two_sides(rows, seed):
-    tracks = [Track(str(i), "", g, artist=str(a or ""), digest=str(d)) for i, (g, a, d) in enumerate(rows)]
-    split, _ = complete_split(tracks, (0.7, 0.15, 0.15), seed)
-    assert len(split) == len(tracks)
-    for key in ("artist", "digest"):
-        sides = {(getattr(track, key), track.split) for track in split if getattr(track, key)}
-        assert len(sides) == len({value for value, _ in sides})
 
 
 def test_a_changed_file_changes_the_digest_even_with_its_size_and_time(tmp_path):
@@ -98,7 +119,7 @@ def test_a_changed_file_changes_the_digest_even_with_its_size_and_time(tmp_path)
     [
         (["song.wav"], "no audio in its subfolders"),
         (tracks_in("a"), "needs 2 to"),
-        (tracks_in("a", "b", count=1), "has no valid track"),
+        (tracks_in("a", "b", count=1), '"a" is too small to split 3 ways, with 1 track; so is b'),
         (tracks_in("train/a", "train/b", "test/c"), "no training track of c"),
         (tracks_in("train/a", "rock"), "rock beside its split folders"),
     ],
@@ -114,19 +135,21 @@ def test_a_bad_folder_says_why(tmp_path, names, cause):
         lambda text: text,
         lambda text: "\ufeff" + text.replace(",", ";"),
         lambda text: "My tracks\n\n" + text.replace("path,genre", " Path , GENRE") + ",,,\n\n",
+        lambda text: text.replace(",", "\t").replace("\tvalid", "\tVal").replace("\ttrain", "\tTRAINING "),
+        lambda text: text.replace("/", "\\").replace(",'=cmd,", ",'=CMD ,", 3),
     ],
 )
 def test_a_saved_split_reads_back_as_the_same_data(tmp_path, save):
     dataset = load_dataset(Folder(path=lay_out(tmp_path / "d", tracks_in("=cmd", "ロック [live]"))))
     (tmp_path / "split.csv").write_text(save(manifest_of(dataset)), encoding="utf-8")
-    assert load_dataset(Csv(path=str(tmp_path / "split.csv"))).digest == dataset.digest
+    assert load_dataset(Csv(path=str(tmp_path / "split.csv"))).tracks == dataset.tracks
 
 
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
         ("a/9.wav,a,train", "line 3: there is no file"),
-        ("a/1.wav,A,train", "spelled"),
+        ("C:\\music\\1.wav,a,train", "write it relative"),
         ("a/1.wav,a,tset", 'did you mean "test"'),
         ("a/1.wav,a,", "line 3 has no split"),
         ("a/0.wav,a,test", "listed above"),

@@ -11,7 +11,6 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from genre_engine.audio.decode import decode
 from genre_engine.audio.mel import MelDecibels, mel_images
 from genre_engine.compute import Compute
 from genre_engine.encoders import weights
@@ -22,6 +21,7 @@ from genre_engine.errors import InputError
 from genre_engine.heads.networks import Network
 from genre_engine.spec.encoders import EfficientNet, Handcrafted, MusicRecNet, SampleCnn, Vgg
 from genre_engine.spec.heads import Dense
+from tests.support import samples_of
 
 CPU = torch.device("cpu")
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -34,7 +34,7 @@ def no_gradients():
 
 
 def clips(samples):
-    pieces = [decode(f"synthetic:{style}/0")[:samples] for style in ("rock", "jazz", "house", "reggae")]
+    pieces = [samples_of(f"synthetic:{style}/0")[:samples] for style in ("rock", "jazz", "house", "reggae")]
     return torch.from_numpy(np.stack(pieces))
 
 
@@ -78,7 +78,9 @@ def test_the_fast_encoder_is_the_plain_one():
 def test_the_fast_encoder_is_the_plain_one_on_real_clips(real_data, dtype, limit):
     plain = SampleCNN()
     plain.randomize()
-    audio = torch.from_numpy(np.stack([decode(str(f))[-59_049:] for f in sorted(real_data.glob("gtzan/*/*00040*"))]))
+    audio = torch.from_numpy(
+        np.stack([samples_of(str(f))[-59_049:] for f in sorted(real_data.glob("gtzan/*/*00040*"))])
+    )
     assert error_over_spread(FrozenSampleCNN(plain, dtype, CPU)(audio), plain(audio)) < limit
 
 

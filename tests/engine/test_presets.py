@@ -183,3 +183,14 @@ def test_an_id_is_of_what_decides_the_result():
     assert run_id("head.kind=svm") == run_id("head.kind=svm", "train.lr=0.5")
     changes = ["seeds=1", "train.lr=0.5", "train.precision=fp32", "dataset.normalize=peak", "score.chunks=first"]
     assert len({run_id(), run_id(data="e"), run_id(weights="x"), *map(run_id, changes)}) == 8
+
+
+def test_a_preset_as_windows_saves_it_is_the_same_preset(tmp_path):
+    (tmp_path / "my/gtzan").mkdir(parents=True)
+    (tmp_path / "a.toml").write_text('[dataset]\nkind = "gtzan"\npath = "my/gtzan"\nsplit = "fault-filtered"\n')
+    saved = "\ufeff[Dataset]\r\nkind = 'gtzan'\r\npath = 'my\\gtzan'\r\n\r\nsplit = 'Fault-Filtered'\r\n"
+    (tmp_path / "b.toml").write_bytes(saved.encode())
+    assert read_preset(tmp_path / "b.toml").runs() == read_preset(tmp_path / "a.toml").runs()
+    (tmp_path / "c.toml").write_bytes(saved.replace("'", '"').encode())
+    with pytest.raises(InputError, match="Windows path"):
+        read_preset(tmp_path / "c.toml")

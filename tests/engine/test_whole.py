@@ -12,8 +12,10 @@ from torch import nn
 from genre_engine.audio.cache import audio_of
 from genre_engine.audio.mel import MelDecibels, mel_images
 from genre_engine.compute import Compute
+from genre_engine.encoders import images as networks
 from genre_engine.encoders.musicrecnet import _dropped
 from genre_engine.encoders.samplecnn import TrainableSampleCNN
+from genre_engine.spec.encoders import EfficientNet, Vgg
 from genre_engine.training.clips import clips_of
 from genre_engine.training.contrastive import Pretraining, nt_xent
 from genre_engine.training.end_to_end import EndToEnd
@@ -139,3 +141,12 @@ def test_pre_training_takes_every_training_track_and_no_other(preset, monkeypatc
     assert [len(batch) for batch in seen] == [10, 10, 4]
     assert all(batch[::2] == batch[1::2] for batch in seen)
     assert sorted((t for batch in seen for t in batch[::2]), key=lambda t: t.name) == trainee.dataset.part("train")
+
+
+@pytest.mark.parametrize(("spec", "blocks"), [(EfficientNet(), 6), (Vgg(), 5)])
+def test_an_encoder_knows_the_size_of_what_it_caches(spec, blocks):
+    plain = networks.plain_network(spec)
+    for free in range(blocks + 1):
+        maps = networks.split(plain, free)[0](torch.zeros(1, 3, 64, 64))
+        sized = spec.model_copy(update={"free_blocks": free, "image_size": 64, "pool": "flatten"})
+        assert sized.cached_values == maps.numel()

@@ -3,7 +3,7 @@ import sys
 
 from genretui import api
 from genretui.store.personal import remember_store
-from tests.support import cli_json, cpu_taken, statuses
+from tests.support import cli_json, cpu_taken, statuses, write_music
 from tests.tui.driving import opened
 
 
@@ -47,7 +47,7 @@ async def test_a_grid_is_built_by_keys_and_saved_as_the_same_runs(store, music, 
         await user.sees("low_hz")
         await user.press("down", "enter")
         await user.answer("100, 5000")
-        await user.sees("100, 5000 Hz  ✗ is 5000 but must be below high_hz (4000)", "6 cells · 18 runs")
+        await user.sees("100, 5000 Hz", "✗ is 5000 but must be below high_hz (4000)", "6 cells · 18 runs")
         await user.press("r")
         await user.sees("the design: augment[1].low_hz")
         await user.press("enter")
@@ -110,3 +110,22 @@ def test_the_tuis_process_never_loads_torch():
     pages = ", ".join(f"genretui.tui.{name}.page" for name in ("design", "live", "runs", "audition"))
     code = f"import sys, genretui.tui.app, genretui.audition.session, {pages}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+async def test_checking_the_data_reports_it_and_settles_the_split(store, tmp_path):
+    root = write_music(tmp_path / "[red] mine", tracks=7)
+    (root / "mid/[bad].mp3").write_text("")
+    async with opened(store) as user:
+        await user.pick("Nothing")
+        await user.app.design(lambda: api.Preset({"dataset": {"kind": "folder", "path": str(root)}}, ""))
+        await user.sees("settled once the audio")
+        await user.press("d")
+        await user.answer("nowhere")
+        await user.sees("error: No such file")
+        await user.press("escape", "d")
+        await user.sees("enter accept", "[red] mine")
+        await user.press("enter")
+        await user.sees("21 usable tracks", "mid/[bad].mp3 cannot be read")
+        await user.press("escape")
+        await user.sees("Left out: mid/[bad].mp3")
+        assert "settled once" not in user.screen

@@ -6,7 +6,7 @@ from tests.tui.driving import opened
 async def test_a_real_worker_is_watched_stopped_resumed_and_missed(store, preset):
     submit(store, preset, *ENDLESS)
     async with opened(store) as user:
-        await user.sees("running: training", "loss  train", "CPU ", "RAM ", "validation loss", "18/18 tracks")
+        await user.sees("running: training", "loss  train", "CPU ", "RAM ", "valid loss", "18/18 tracks")
         await user.press("space", "down")
         await user.sees("1 none", "2 radio", "validation accuracy by epoch")
         await user.press("s", "y")

@@ -1,40 +1,44 @@
-"""Decoded audio, one memory-mapped shard for each track: a header, then int16 samples."""
+"""Decoded audio, one memory-mapped shard for each file: a header, its marks, int16 samples, and its facts."""
 
 import contextlib
-import multiprocessing
+import json
+import mmap
 import os
 import struct
-import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from genre_engine.audio.decode import Samples, UnreadableAudio, decode
-from genre_engine.cache import cache_root, mark_used, write_shard
+from genre_engine.audio import marks
+from genre_engine.audio.decode import UnreadableAudio, decode
+from genre_engine.audio.marks import Samples
+from genre_engine.audio.room import audio_folder
+from genre_engine.cache import make_room, mark_used
 from genre_engine.datasets.digests import file_digest
-from genre_engine.datasets.tracks import SYNTHETIC, Dataset, Track, listed
+from genre_engine.datasets.findings import FileFacts
+from genre_engine.datasets.tracks import SYNTHETIC, Track
 from genre_engine.errors import InputError
-from genre_engine.spec.run import AUDIO_VERSION
+from genre_engine.files import replacing
 
-_HEADER = struct.Struct("<dq")  # the peak, and the number of samples
+_HEADER = struct.Struct("<dqq")  # the peak, the number of samples, and the number of landmarks
 _FULL_SCALE = 32767
+_BLOCK_BYTES = 1 << 22
+_SPOOL_BYTES = 1 << 26  # 12 minutes; longer audio waits on disk until its peak is known
 
 
 @dataclass(frozen=True)
 class Audio:
-    """A track's samples, scaled so that its peak is full scale."""
+    """A file's samples, scaled so that its peak is full scale."""
 
     samples: NDArray[np.int16]
     peak: float
-
-    @classmethod
-    def of(cls, samples: Samples) -> "Audio":
-        peak = float(max(samples.max(), -samples.min())) or 1.0
-        return cls(np.rint(samples / peak * _FULL_SCALE).astype(np.int16), peak)
+    signs: NDArray[np.int8]
+    landmarks: NDArray[np.void]
+    facts: FileFacts
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -49,73 +53,69 @@ class Audio:
 
 
 def _shard(track: Track) -> Path:
-    return cache_root() / "audio" / f"v{AUDIO_VERSION}" / f"{track.digest}.shard"
+    return audio_folder() / f"{track.digest}.shard"
 
 
-def _cached(track: Track) -> Audio | None:
+def _mapped(file: IO[bytes]) -> Audio:
+    """The facts come last, so a shard that was cut short raises."""
+    content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    peak, length, count = _HEADER.unpack_from(content)
+    signs = np.frombuffer(content, np.int8, marks.SIGNS, at := _HEADER.size)
+    landmarks = np.frombuffer(content, marks.LANDMARK, count, at := at + signs.nbytes)
+    samples = np.frombuffer(content, np.int16, length, at := at + landmarks.nbytes)
+    return Audio(samples, peak, signs, landmarks, FileFacts(*json.loads(content[at + samples.nbytes :])))
+
+
+def cached(track: Track) -> Audio | None:
     path = _shard(track)
     with contextlib.suppress(FileNotFoundError, ValueError, struct.error), path.open("rb") as file:
-        peak, length = _HEADER.unpack(file.read(_HEADER.size))
-        if length > 0:
-            mark_used(path)
-            return Audio(np.memmap(file, np.int16, "r", _HEADER.size, (length,)), peak)
+        mark_used(path)
+        return _mapped(file)
     return None
 
 
-def audio_of(track: Track) -> Audio:
-    """The track's audio, decoded now if the cache lacks it."""
-    if (audio := _cached(track)) is not None:
-        return audio
+def _write(file: IO[bytes], raw: IO[bytes], peak: float, facts: FileFacts) -> None:
+    length = 0 if facts.error else raw.tell() // 4
+    raw.seek(0)
+    slow = marks.slowed(np.frombuffer(raw.read(4 * min(length, marks.LONGEST)), np.float32) / peak)
+    landmarks = marks.landmarks_of(slow)
+    file.write(_HEADER.pack(peak, length, len(landmarks)) + marks.signs_of(slow).tobytes() + landmarks.tobytes())
+    raw.seek(0)
+    while length and (block := raw.read(_BLOCK_BYTES)):
+        file.write(np.rint(np.frombuffer(block, np.float32) / peak * _FULL_SCALE).astype(np.int16).data)
+    file.write(json.dumps(facts).encode())
+    file.flush()
+
+
+def _decode(track: Track) -> Audio:
     if not track.source.startswith(SYNTHETIC) and file_digest(track.source) != track.digest:
         raise InputError(f"{track.source} changed after the run was queued; run the preset again")
-    audio = Audio.of(decode(track.source))
-    write_shard(_shard(track), _HEADER.pack(audio.peak, len(audio)) + audio.samples.tobytes())
+    path, peaks, audio = _shard(track), [0.0], None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=os.fspath(path.parent)) as raw:
+
+        def take(block: Samples) -> None:
+            peaks.append(np.abs(block).max())
+            raw.write(block.data)
+
+        try:
+            facts = decode(track.source, take)
+        except UnreadableAudio as error:
+            facts = FileFacts(str(error))
+        with contextlib.suppress(FileNotFoundError):  # the cache was deleted meanwhile
+            make_room(path, raw.tell() // 2)
+            with replacing(path, durable=False) as file:
+                _write(file, raw, float(max(peaks)) or 1.0, facts)
+                audio = _mapped(file)
+    return _decode(track) if audio is None else audio
+
+
+def decoded(track: Track) -> Audio:
+    """What the track's file holds, decoded now if the cache lacks it. Its facts say whether that is any audio."""
+    return _decode(track) if (audio := cached(track)) is None else audio
+
+
+def audio_of(track: Track) -> Audio:
+    if error := (audio := decoded(track)).facts.error:
+        raise UnreadableAudio(error)
     return audio
-
-
-def _fault(track: Track) -> str:
-    try:
-        audio_of(track)
-    except UnreadableAudio as error:
-        return str(error)
-    return ""
-
-
-def _end_with_parent() -> None:
-    def watch() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def decode_all(tracks: Sequence[Track], processes: int) -> Iterator[Track]:
-    """Fill the cache, yielding each track when it is done. PyAV holds the GIL, hence processes."""
-    missing = []
-    for track in tracks:
-        if _cached(track) is None:
-            missing.append(track)
-        else:
-            yield track
-    if not missing:
-        return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent)
-    try:
-        for track, _ in zip(missing, pool.map(_fault, missing, chunksize=4), strict=True):
-            yield track
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def readable(dataset: Dataset) -> tuple[Dataset, dict[str, str]]:
-    """The data set without the files that hold no audio, and why each was left out."""
-    faults = {track.name: fault for track in dataset.tracks if (fault := _fault(track))}
-    if not faults:
-        return dataset, faults
-    notice = f"Left out as unreadable: {listed(list(faults))}."
-    try:
-        return Dataset.of((t for t in dataset.tracks if t.name not in faults), [*dataset.notices, notice]), faults
-    except InputError as error:
-        raise InputError(f"the data set {error}. {notice}") from None

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.datasets.tracks import SYNTHETIC_SECONDS as SECONDS
 from genre_engine.keys import keyed_generator
 
-SECONDS = 5.5
 Wave = NDArray[np.float64]
 MAJOR, MINOR, POWER = (0, 4, 7), (0, 3, 7), (0, 7, 12)
 MAJOR7, MINOR7, DOMINANT = (0, 4, 7, 11), (0, 3, 7, 10), (0, 4, 7, 10)

@@ -1,13 +1,14 @@
 """GTZAN (Tzanetakis and Cook, 2002) and its fault-filtered split."""
 
+import re
 from pathlib import Path
 
-from genre_engine.datasets.folder import AUDIO_SUFFIXES, audio_files
+from genre_engine.datasets.folder import AUDIO_SUFFIXES, files_under, suffix_of
 from genre_engine.datasets.tracks import Track, listed
 from genre_engine.errors import InputError
 
-DOWNLOAD = "https://huggingface.co/datasets/marsyas/gtzan/resolve/main/data/genres.tar.gz"
 _LAYOUTS = (".", "genres", "genres_original", "Data/genres_original")
+_NAME = re.compile(r"([a-z]+)/(?:.*/)?\1\.(000\d\d)(?:\.\w+){1,2}")
 
 # Track numbers in the split of Kereliuk, Sturm and Larsen (2015).
 _FAULT_FILTERED = {
@@ -60,25 +61,42 @@ def fault_filtered() -> dict[str, str]:
     return splits
 
 
-def list_tracks(path: Path, *, filtered: bool) -> tuple[list[Track], list[str]]:
-    """The tracks that are there, of the fault-filtered split or of all 1,000, and notices."""
-    genres = list(_FAULT_FILTERED["train"])
+def files_in(path: Path) -> dict[str, Track]:
+    """All of GTZAN that is there, by each track's name without a suffix. Splits are the fault-filtered ones."""
+    genres, splits = list(_FAULT_FILTERED["train"]), fault_filtered()
     root = next((path / sub for sub in _LAYOUTS if any((path / sub / g).is_dir() for g in genres)), path)
-    found = [file for genre in genres if (root / genre).is_dir() for file in audio_files(root / genre)]
-    splits = fault_filtered() if filtered else {f"{genre}.{n:05}": "" for genre in genres for n in range(100)}
-    files: dict[str, Path] = {}
-    for file in sorted(found, key=lambda file: AUDIO_SUFFIXES.index(file.suffix.lower())):
-        if file.stem in splits:
-            files.setdefault(file.stem, file)
+    names = [name for genre in genres if (root / genre).is_dir() for name in files_under(root / genre, f"{genre}/")]
+    ranked = sorted((AUDIO_SUFFIXES.index(suffix_of(n)), n) for n in names if suffix_of(n) in AUDIO_SUFFIXES)
+    files: dict[str, Track] = {}
+    for _, name in ranked:
+        if parsed := _NAME.fullmatch(name):
+            stem = f"{parsed[1]}.{parsed[2]}"
+            files.setdefault(stem, Track(name, f"{root}/{name}", parsed[1], splits.get(stem, "")))
+    return files
+
+
+def list_tracks(path: Path, *, filtered: bool, folds: int) -> tuple[list[Track], list[str]]:
+    """The tracks that are there, of the fault-filtered split or of all 1,000, and notices."""
+    wanted = set(
+        fault_filtered() if filtered else (f"{g}.{n:05}" for g in _FAULT_FILTERED["train"] for n in range(100))
+    )
+    files = {stem: track for stem, track in sorted(files_in(path).items()) if stem in wanted}
     if not files:
-        raise InputError(f"holds no GTZAN track such as blues/blues.00000.wav; unpack {DOWNLOAD} there")
-    notices = []
-    if missing := sorted(splits.keys() - files.keys()):
-        notices.append(
-            f"Not the whole {'fault-filtered split' if filtered else 'of GTZAN'}: it lacks {listed(missing)}."
-        )
-    tracks = [
-        Track(file.relative_to(root).as_posix(), str(file), stem.partition(".")[0], splits[stem])
-        for stem, file in files.items()
-    ]
-    return tracks, notices
+        raise InputError("holds no GTZAN track such as blues/blues.00000.wav; `genretui data get gtzan` downloads it")
+    whole = "the whole fault-filtered split" if filtered else "all of GTZAN"
+    notices = [f"Not {whole}: it lacks {listed(missing)}."] if (missing := sorted(wanted - files.keys())) else []
+    if not filtered:
+        return [track._replace(split="") for track in files.values()], notices
+    if folds == 1:
+        return list(files.values()), notices
+    overstated = "GTZAN names no artists, so its folds share some, and validation scores overstate. The test is apart."
+    return _in_blocks(list(files.values()), folds), [*notices, overstated]
+
+
+def _in_blocks(tracks: list[Track], folds: int) -> list[Track]:
+    """GTZAN names no artists, but mostly numbers an artist's tracks in a row. So a fold takes a row of each genre."""
+    result = [track for track in tracks if track.split == "test"]
+    for genre in _FAULT_FILTERED["train"]:
+        row = [track for track in tracks if track.genre == genre and track.split != "test"]
+        result += [track._replace(block=f"{genre} {at * folds // len(row)}") for at, track in enumerate(row)]
+    return result

@@ -2,10 +2,11 @@
 
 import csv
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from genre_engine.datasets.tracks import SPLIT_NAMES, Dataset, Track, listed
 from genre_engine.errors import InputError, did_you_mean
+from genre_engine.files import path_from
 from genre_engine.sheets import from_cell, to_csv
 
 COLUMNS = ("path", "genre", "artist", "split")
@@ -49,8 +50,8 @@ def list_tracks(file: Path) -> list[Track]:
     if not rows:
         raise InputError("lists no track")
     has_split = any(row.get("split") for _, row in rows)
-    found: dict[str, dict[str, str]] = {}
-    spellings: dict[str, str] = {}
+    found: dict[str, Track] = {}
+    folder = str(file.absolute().parent)
     for line, row in rows:
         for column in ("path", "genre", "split") if has_split else ("path", "genre"):
             if not row.get(column):
@@ -59,17 +60,12 @@ def list_tracks(file: Path) -> list[Track]:
         if has_split and split not in SPLIT_NAMES:
             hint = did_you_mean(split, SPLIT_NAMES)
             raise InputError(f'line {line}: split is "{row["split"]}" but must be train, valid or test{hint}')
-        first = spellings.setdefault(row["genre"].casefold(), row["genre"])
-        if first != row["genre"]:
-            raise InputError(f'line {line}: genre "{row["genre"]}" is spelled "{first}" above; use one spelling')
-        source = os.path.normpath(file.parent / os.path.expanduser(row["path"]))  # noqa: PTH111
-        if not Path(source).is_file():
-            raise InputError(f"line {line}: there is no file {source}")
-        row = {"genre": first, "artist": row.get("artist", ""), "split": SPLIT_NAMES.get(split, "")}
-        if found.setdefault(source, row) != row:
+        source = os.path.normpath(path_from(folder, row["path"]))
+        if not os.path.lexists(source):
+            hint = "; write it relative to the manifest" * (PureWindowsPath(row["path"]).drive != "")
+            raise InputError(f"line {line}: there is no file {row['path'] if hint else source}{hint}")
+        track = Track("", source, row["genre"], SPLIT_NAMES.get(split, ""), row.get("artist", ""))
+        if (first := found.setdefault(source, track)) != track and str(first).casefold() != str(track).casefold():
             raise InputError(f"line {line}: {source} is listed above with another genre, artist or split")
-    root = os.path.commonpath([Path(source).parent for source in found])
-    return [
-        Track(Path(source).relative_to(root).as_posix(), source, row["genre"], row["split"], row["artist"])
-        for source, row in found.items()
-    ]
+    root = os.path.commonpath(list({source.rpartition("/")[0] or "/" for source in found})).rstrip("/")
+    return [track._replace(name=source[len(root) + 1 :]) for source, track in found.items()]

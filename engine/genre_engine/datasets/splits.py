@@ -1,80 +1,59 @@
-"""Splits that keep a recording, and an artist, on one side."""
+"""Cutting groups of tracks into parts of given sizes, genre by genre."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from genre_engine.datasets.tracks import SPLITS, Track, listed
 from genre_engine.errors import InputError
 from genre_engine.keys import keyed_uniform
 
+# Raised whenever the same files would be split otherwise.
+SPLIT_VERSION = 1
 _SEGMENTS = 6
 LEAKY_NOTICE = (
     "Leaky: segments of one song are in both training and test, so these scores overstate. They count segments, and "
     "validation is the test part."
 )
+TrackGroups = Mapping[str, Sequence[Track]]
 
 
-def complete_split(tracks: Sequence[Track], fractions: Sequence[float], seed: int) -> tuple[list[Track], list[str]]:
-    """Keep the parts that the data gives and cut the others from training. Also returns notices."""
-    tracks, notices = _without_leaks([replace(track, split=track.split or "train") for track in tracks])
-    given = [track for track in tracks if track.split != "train"]
-    pool = [track for track in tracks if track.split == "train"]
-    if not pool:
-        raise InputError("has no training track that is not also a validation or test track")
-    taken = {track.split for track in given}
-    shares = {split: share for split, share in zip(SPLITS, fractions, strict=True) if split not in taken}
-    tracks = given + _cut(pool, shares, seed)
-    sides = Counter(artist for artist, _ in {(t.artist.casefold(), t.split) for t in tracks if t.artist})
-    if crossing := sorted(artist for artist, count in sides.items() if count > 1):
-        notices.append(f"The given split has artists on more than one side: {listed(crossing)}.")
-    return tracks, notices
+def cut(groups: TrackGroups, shares: Mapping[str, float], seed: int) -> dict[str, dict[str, Sequence[Track]]]:
+    """Each part's groups. Every genre is in every part, or it is an error.
+
+    Groups go, largest first, to the part that is furthest behind in their genres (Sainte-Laguë's rule).
+    """
+    sizes = {key: Counter(track.genre for track in group) for key, group in groups.items()}
+    to_come = Counter(genre for own in sizes.values() for genre in own)
+    placed = {genre: dict.fromkeys(shares, 0) for genre in to_come}
+    parts: dict[str, dict[str, Sequence[Track]]] = {part: {} for part in shares}
+    for key in sorted(groups, key=lambda key: (-len(sizes[key]), -len(groups[key]), keyed_uniform(seed, "split", key))):
+        costs = dict.fromkeys(shares, 0.0)
+        for genre, size in sizes[key].items():
+            counts = placed[genre]
+            # When a genre has no group to spare, each must go to a part that has none of it.
+            is_scarce = to_come[genre] <= len(shares) and to_come[genre] <= list(counts.values()).count(0)
+            for part, count in counts.items():
+                costs[part] += size * (count + size / 2) / shares[part] + 1e15 * (is_scarce and count > 0)
+        part = min(costs, key=lambda part: (costs[part], len(parts[part])))
+        parts[part][key] = groups[key]
+        for genre, size in sizes[key].items():
+            placed[genre][part] += size
+            to_come[genre] -= 1
+    if small := sorted(genre for genre, counts in placed.items() if not all(counts.values())):
+        raise _too_small(small, sum(placed[small[0]].values()), sum(small[0] in s for s in sizes.values()), len(shares))
+    return parts
 
 
-def _without_leaks(tracks: Sequence[Track]) -> tuple[list[Track], list[str]]:
-    """Of identical files in several splits, only those in the latest split stay."""
-    latest = {t.digest: t.split for t in sorted(tracks, key=lambda track: SPLITS.index(track.split))}
-    copies = [track.name for track in tracks if track.split != latest[track.digest]]
-    notices = [f"Left out, as copies of validation or test tracks: {listed(copies)}."] if copies else []
-    return [track for track in tracks if track.split == latest[track.digest]], notices
-
-
-def _groups(tracks: Sequence[Track]) -> list[list[Track]]:
-    """Tracks joined by identical content or by artist."""
-    parent: dict[str, str] = {}
-
-    def root(key: str) -> str:
-        while parent.setdefault(key, key) != key:
-            parent[key] = parent[parent[key]]
-            key = parent[key]
-        return key
-
-    for track in tracks:
-        if track.artist:
-            parent[root(track.digest)] = root(f"artist {track.artist.casefold()}")
-    groups: dict[str, list[Track]] = {}
-    for track in tracks:
-        groups.setdefault(root(track.digest), []).append(track)
-    return list(groups.values())
-
-
-def _cut(tracks: Sequence[Track], shares: dict[str, float], seed: int) -> list[Track]:
-    """Give each group, largest first, to the split that most lacks its genres."""
-    targets = {}
-    for genre, size in Counter(track.genre for track in tracks).items():
-        held = {s: max(1, round(size * shares[s] / sum(shares.values()))) for s in shares if s != "train"}
-        targets[genre] = held | {"train": max(1, size - sum(held.values()))}
-    placed: Counter[tuple[str, str]] = Counter()
-    result = []
-    for group in sorted(
-        _groups(tracks), key=lambda g: (-len(g), keyed_uniform(seed, "split", min(t.digest for t in g)))
-    ):
-        lack = {s: sum(1 - placed[t.genre, s] / targets[t.genre][s] for t in group) for s in shares}
-        untrained = any(not placed[track.genre, "train"] for track in group)
-        split = "train" if untrained else max(lack, key=lack.__getitem__)
-        placed.update((track.genre, split) for track in group)
-        result += [replace(track, split=split) for track in group]
-    return result
+def _too_small(genres: Sequence[str], tracks: int, groups: int, parts: int) -> InputError:
+    size, way_out = f"{tracks} track{'s' * (tracks != 1)}", ""
+    if groups < tracks or groups >= parts:
+        size += f" in {groups} group{'s' * (groups != 1)} by artist or recording"
+        way_out = ", set dataset.by_artist = false"
+    others = f"; so is {listed(genres[1:])}" * (len(genres) > 1)
+    return InputError(
+        f'the genre "{genres[0]}" is too small to split {parts} ways, with {size}{others}. '
+        f"Add tracks to it{way_out} or take it out"
+    )
 
 
 def shuffled_segments(tracks: Sequence[Track]) -> list[Track]:
@@ -82,12 +61,12 @@ def shuffled_segments(tracks: Sequence[Track]) -> list[Track]:
 
     There is no third part, so that tenth is the validation part too.
     """
-    pieces = [replace(t, name=f"{t.name}#{n + 1}", split="train", segment=n) for t in tracks for n in range(_SEGMENTS)]
+    pieces = [t._replace(name=f"{t.name}#{n + 1}", split="train", segment=n) for t in tracks for n in range(_SEGMENTS)]
     by_genre: dict[str, list[Track]] = {}
     for piece in sorted(pieces, key=lambda piece: keyed_uniform("segments", piece.name)):
         by_genre.setdefault(piece.genre, []).append(piece)
     result = []
     for same in by_genre.values():
         held = max(1, round(len(same) / 10))
-        result += [*same[held:], *(replace(piece, split=split) for piece in same[:held] for split in SPLITS[1:])]
+        result += [*same[held:], *(piece._replace(split=split) for piece in same[:held] for split in SPLITS[1:])]
     return result

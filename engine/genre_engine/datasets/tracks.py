@@ -1,10 +1,10 @@
 """Tracks, and the data sets that they make up."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
-from genre_engine.errors import InputError
 from genre_engine.keys import digest
 
 SPLITS = ("train", "valid", "test")
@@ -14,11 +14,10 @@ SPLIT_NAMES = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 SYNTHETIC = "synthetic:"
-MOST_GENRES = 1000
+SYNTHETIC_SECONDS = 5.5
 
 
-@dataclass(frozen=True)
-class Track:
+class Track(NamedTuple):
     name: str  # its path within the data set
     source: str  # its file, or SYNTHETIC and the piece to make
     genre: str  # empty in a data set without labels
@@ -26,41 +25,38 @@ class Track:
     artist: str = ""
     digest: str = ""  # of its content; draws and caches go by this, so a rename changes neither
     segment: int | None = None  # in a leaky split, which 5 s of its file it is
+    block: str = ""  # tracks that share one stay on one side, as an artist's do
 
 
-@dataclass(frozen=True)
-class Dataset:
-    tracks: tuple[Track, ...]
-    notices: tuple[str, ...] = ()  # what a reader of its scores should know
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """A data set's files as they are found, undecoded. A track has a split only where the data gives one."""
 
-    @classmethod
-    def of(cls, tracks: Iterable[Track], notices: Iterable[str] = ()) -> "Dataset":
-        """A data set that can be trained and scored, or an error that says why not."""
-        dataset = cls(tuple(sorted(tracks, key=lambda track: track.name)), tuple(notices))
-        if not any(track.genre for track in dataset.tracks):
-            if len(dataset.tracks) < 2:
-                raise InputError("needs at least two audio files")
-            return dataset
-        if not 2 <= len(dataset.genres) <= MOST_GENRES:
-            raise InputError(f"needs 2 to {MOST_GENRES} genres but has {listed(dataset.genres) or 'none'}")
-        absent = {split: set(dataset.genres) - {t.genre for t in dataset.part(split)} for split in SPLITS}
-        if absent["train"]:
-            raise InputError(f"has no training track of {listed(sorted(absent['train']))}")
-        more = []
-        for split in SPLITS[1:]:
-            if not dataset.part(split):
-                raise InputError(f"has no {split} track; a genre needs three distinct tracks or artists")
-            if absent[split]:
-                more.append(f"No {split} track of {listed(sorted(absent[split]))}.")
-        return cls(dataset.tracks, tuple(dict.fromkeys([*dataset.notices, *more])))
-
-    @cached_property
-    def genres(self) -> tuple[str, ...]:
-        return tuple(sorted({track.genre for track in self.tracks} - {""}))
+    tracks: Sequence[Track]
+    notices: Sequence[str] = ()
+    unopened: Mapping[str, str] = field(default_factory=dict)  # why, by name
 
     @cached_property
     def digest(self) -> str:
         return digest([(track.name, track.digest, track.genre, track.split) for track in self.tracks])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A listing, split. Until its audio is decoded it is a draft: bad files, tags and copies may yet change it."""
+
+    tracks: tuple[Track, ...]
+    notices: tuple[str, ...] = ()  # what a reader of its scores should know
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why, by name
+    listing: Listing = field(default_factory=lambda: Listing(()))
+    digest: str = ""  # of the listing and of how it is split, so the same for the draft
+    is_draft: bool = False
+    is_cut: bool = False  # whether any part of its split is made here
+    folded: str | None = None  # under cross-validation, the split that the folds take turns to be
+
+    @cached_property
+    def genres(self) -> tuple[str, ...]:
+        return tuple(sorted({track.genre for track in self.tracks} - {""}))
 
     @property
     def synthetic(self) -> bool:

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from genre_engine.cache import cache_root
-from genre_engine.datasets.digests import file_digest, remembered_digests
-from genre_engine.errors import InputError, is_disk_full
+from genre_engine.datasets.digests import file_digest, remembered_digest
+from genre_engine.errors import InputError, cause_of, is_disk_full
 from genre_engine.keys import RUN_ID
 from genre_engine.spec.encoders import EfficientNet, EncoderSpec, Handcrafted, MusicRecNet, SampleCnn, Vgg
 
@@ -31,7 +31,14 @@ def weights_id(spec: EncoderSpec) -> str:
         return "none"
     if spec.weights == "imagenet":
         return _IMAGENET[spec.kind][1]
-    return parent_of(spec) or _PINNED.get(spec.weights) or remembered_digests(Path(spec.weights), [spec.weights])[0]
+    return parent_of(spec) or _PINNED.get(spec.weights) or _digest_of(spec.weights)
+
+
+def _digest_of(path: str) -> str:
+    try:
+        return remembered_digest(path)
+    except OSError as error:
+        raise InputError(f"encoder.weights: {cause_of(error)}") from None
 
 
 def weights_file(spec: SampleCnn | EfficientNet | Vgg, expected_id: str) -> Path:

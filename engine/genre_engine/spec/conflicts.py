@@ -13,6 +13,8 @@ def wants_pretraining(run: RunSpec) -> bool:
 
 
 def _within(run: RunSpec) -> Iterator[Problem]:
+    if run.dataset.is_leaky and getattr(run.dataset, "folds", 1) > 1:
+        yield Problem("dataset.folds", 'must be 1, since the split is "shuffled-segments"')
     if run.is_pretraining:
         if not isinstance(run.encoder, SampleCnn):
             yield Problem("encoder.kind", f'is "{run.encoder.kind}", but the contrastive head needs "samplecnn"')

@@ -1,13 +1,20 @@
 """Settings of the data sets."""
 
 import math
+import os
+from pathlib import Path
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
-from genre_engine.spec.base import Spec, setting
+from genre_engine.spec.base import Spec, Table, setting
 
 _LEAKY = '"shuffled-segments" is leaky: it puts pieces of one song on both sides.'
+
+
+def data_root() -> Path:
+    """Where the public data sets are put, and looked for."""
+    return Path(os.environ.get("GENRETUI_DATA") or "~/data").expanduser().absolute()
 
 
 class _Dataset(Spec):
@@ -23,28 +30,49 @@ class _Dataset(Spec):
         return not isinstance(self, _Unlabelled)
 
 
-class Demo(_Dataset):
+class _Labelled(_Dataset):
+    folds: int = setting(
+        1, "Above 1, cross-validation: each fold takes a turn as test, or as validation where the test is given.", 1, 50
+    )
+
+
+class _Public(_Dataset):
+    """A data set that `data get` downloads, and that is then found without a path."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _where_it_was_put(cls, table: Table) -> Table:
+        folder = data_root() / cls.model_fields["kind"].default
+        return {"path": str(folder)} | table if folder.is_dir() else table
+
+
+class Demo(_Labelled):
     """Synthetic little pieces in five styles, made on the spot."""
 
     kind: Literal["demo"] = "demo"
     pieces: int = setting(16, "Pieces in each style: half for training, a quarter each for the rest.", 4, 1000)
 
 
-class Gtzan(_Dataset):
+class Gtzan(_Labelled, _Public):
     """GTZAN's ten genres, in the original or the Kaggle layout."""
 
     kind: Literal["gtzan"] = "gtzan"
-    path: str = setting(..., "The folder that holds the genre folders, genres/ or Data/.")
+    path: str = setting(
+        ..., "The folder that holds the genre folders, genres/ or Data/; not needed after `genretui data get gtzan`."
+    )
     split: Literal["fault-filtered", "shuffled-segments"] = setting(
         "fault-filtered", f"The published 443 / 197 / 290 split. {_LEAKY}"
     )
 
 
-class Fma(_Dataset):
+class Fma(_Labelled, _Public):
     """The Free Music Archive's clips, by their top genre."""
 
     kind: Literal["fma"] = "fma"
-    path: str = setting(..., "The folder that holds fma_metadata/, and fma_small/ or fma_medium/.")
+    path: str = setting(
+        ...,
+        "The folder that holds fma_metadata/ and the audio's; not needed after `genretui data get fma-small`.",
+    )
     subset: Literal["small", "medium", "14"] = setting("small", '"14" is 100 tracks each of 14 of medium\'s genres.')
     split: Literal["by-artist", "shuffled-segments"] = setting(
         "by-artist", f'The official split; for "14", one made here. {_LEAKY}'
@@ -67,14 +95,14 @@ class Unlabelled(_Unlabelled):
     path: str = setting(..., "The folder that holds the audio, at any depth.")
 
 
-class Mtat(_Unlabelled):
+class Mtat(_Unlabelled, _Public):
     """MagnaTagATune's clips without their tags, for pre-training."""
 
     kind: Literal["mtat"] = "mtat"
-    path: str = setting(..., "The folder that holds the folders 0 to f.")
+    path: str = setting(..., "The folder that holds the folders 0 to f; not needed after `genretui data get mtat`.")
 
 
-class OwnDataset(_Dataset):
+class OwnDataset(_Labelled):
     """A data set whose split, where it gives none, is made here."""
 
     path: str
@@ -82,6 +110,7 @@ class OwnDataset(_Dataset):
         (0.7, 0.15, 0.15), "Shares of training, validation and test tracks, where the data gives no split."
     )
     split_seed: int = setting(0, "Decides a split that is made here; seeds does not.", 0, 2**32 - 1)
+    by_artist: bool = setting(True, "Keep an artist's tracks on one side of a split that is made here.")
 
     @field_validator("fractions", mode="before")
     @classmethod

@@ -160,6 +160,8 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
         problems.append(_too_many(grid.count))
     else:
         runs = list(dict.fromkeys(grid.make()))
+        if (count := sum(getattr(run.dataset, "folds", 1) for run in runs)) > MOST_RUNS:
+            problems.append(_too_many(count))
     shared = set.intersection(*(set(reader.problems) for reader in readers))
     for index, reader in enumerate(readers):
         problems += [p if p in shared else Problem(f"variant[{index}].{p.key}", p.message) for p in reader.problems]
@@ -168,7 +170,7 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
         problems.append(Problem("train.device", "must be one value: an experiment queues for one kind of device"))
     if problems:
         raise PresetError(source, problems)
-    return runs
+    return [one for run in runs for one in run.by_fold()]
 
 
 def size_of(table: Table) -> tuple[int, int]:

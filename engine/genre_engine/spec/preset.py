@@ -3,6 +3,7 @@
 import copy
 import os
 import tomllib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import tomli_w
 
 from genre_engine.errors import InputError, cause_of
+from genre_engine.files import path_from
 from genre_engine.spec.augments import AugmentSpec
 from genre_engine.spec.base import Setting, Table, settings_of
 from genre_engine.spec.grid import expand, expand_section, variants_of
@@ -70,8 +72,17 @@ def _absolute(value: Any, folder: Path, described: Sequence[Setting]) -> Any:
         return [_absolute(item, folder, described) for item in value]
     if not isinstance(value, str) or not value or "\0" in value or any(one.is_name(value) for one in described):
         return value
-    # Unlike Path.expanduser, this leaves an unknown ~user for the check of paths to report.
-    return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111
+    return os.path.realpath(path_from(folder, value))
+
+
+def _in_lower_case(table: Table) -> Table:
+    """`[Dataset]` is `[dataset]`, unless both are there; and so for its split."""
+    counts = Counter(key.lower() for key in table)
+    table = {key.lower() if counts[key.lower()] == 1 else key: value for key, value in table.items()}
+    for dataset in _tables(table.get("dataset")):
+        if isinstance(dataset.get("split"), str):
+            dataset["split"] = dataset["split"].strip().lower()
+    return table
 
 
 def read_preset(path: Path, source: str | None = None) -> Preset:
@@ -85,7 +96,8 @@ def read_preset(path: Path, source: str | None = None) -> Preset:
     except UnicodeDecodeError:
         raise InputError(f"{source}: not UTF-8 text; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{source}: not valid TOML: {error}") from None
+        hint = "; write a Windows path with / or in 'single quotes'" * ("escape" in str(error) or "hex" in str(error))
+        raise InputError(f"{source}: not valid TOML: {error}{hint}") from None
     except OSError as error:
         raise InputError(cause_of(error)) from None
-    return Preset({"name": path.stem} | table, source).anchored(path.absolute().parent)
+    return Preset({"name": path.stem} | _in_lower_case(table), source).anchored(path.absolute().parent)

@@ -38,7 +38,7 @@ def part_from(section: str, table: Table) -> Any:
 
 @dataclass(frozen=True)
 class RunSpec:
-    """One cell of a grid, with one seed."""
+    """One cell of a grid, with one seed, and under cross-validation one fold."""
 
     dataset: DatasetSpec
     encoder: EncoderSpec
@@ -47,10 +47,15 @@ class RunSpec:
     train: Train
     score: Score
     seed: int
+    fold: int | None = None
 
     @classmethod
     def from_settings(cls, settings: Table) -> "RunSpec":
-        return cls(**{name: part_from(name, settings[name]) for name in SECTIONS}, seed=settings["seed"])
+        return cls(
+            **{name: part_from(name, settings[name]) for name in SECTIONS},
+            seed=settings["seed"],
+            fold=settings.get("fold"),
+        )
 
     @property
     def is_pretraining(self) -> bool:
@@ -72,6 +77,10 @@ class RunSpec:
             return replace(self, train=self.train.model_copy(update={"early_stopping": False, "lr_patience": 0}))
         return self
 
+    def by_fold(self) -> list["RunSpec"]:
+        folds = getattr(self.dataset, "folds", 1)
+        return [replace(self, fold=fold) for fold in range(1, folds + 1)] if folds > 1 else [self]
+
     def _unused(self) -> set[str]:
         """The keys of `train` that mean nothing to this run."""
         if self.is_pretraining:
@@ -86,7 +95,7 @@ class RunSpec:
         settings: Table = {name: getattr(self, name).table() for name in SECTIONS}
         unused = self._unused()
         settings["train"] = {key: value for key, value in settings["train"].items() if key not in unused}
-        return settings | {"seed": self.seed}
+        return settings | {"seed": self.seed} | ({"fold": self.fold} if self.fold else {})
 
     def id(self, data_digest: str, weights_digest: str) -> str:
         """A hash of all that decides the result; digests stand in for paths."""

@@ -195,7 +195,7 @@ def _fields_of(place: Place, label: str, table: Table) -> list[Field]:
         models = [KINDS[section][name] for name in as_list(heading.shown) if name in kind.names]
     settings = {name: setting for model in models for name, setting in settings_of(model).items()}
     # What is required comes first, and what every kind has comes last.
-    names = sorted(settings, key=lambda name: (settings[name].default is not None, name in ("p", "normalize")))
+    names = sorted(settings, key=lambda name: (settings[name].default is not None, name in ("p", "folds", "normalize")))
     for name, setting in settings.items():
         if any(settings_of(model).get(name, setting).default != setting.default for model in models):
             settings[name] = replace(setting, default=None, help=f"{setting.help} Left empty, each kind has its own.")

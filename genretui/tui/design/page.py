@@ -19,6 +19,7 @@ from genretui.store.experiments import preset_file, read_experiments
 from genretui.store.personal import recent_stores
 from genretui.text import counted, duration
 from genretui.tui.app import label_for
+from genretui.tui.design.data_check import DataCheck
 from genretui.tui.design.draft import BLANK
 from genretui.tui.design.form import SettingsForm, help_for
 from genretui.tui.design.review import GridCell, Review, data_lines, review
@@ -45,6 +46,7 @@ class DesignPage(Page[Standing]):
         Binding("h", "hear", "Hear", tooltip="Audition the selected cell."),
         Binding("a", "add", "Add", tooltip="Add an augmentation, or another alternative to the section you are in."),
         Binding("o", "open", "Open", tooltip="Start from a preset, an experiment, a file or nothing."),
+        Binding("d", "check_data", "Check", tooltip="Check the data for bad files, copies and leaks."),
         Binding("s", "save", "Save", tooltip="Save the design as TOML."),
     ]
 
@@ -168,6 +170,20 @@ class DesignPage(Page[Standing]):
         self._form.focus()
         self._form.edited(self.app.draft.add(section))
         self._form.edit()
+
+    def action_check_data(self) -> None:
+        def check(path: str) -> None:
+            self.app.push_screen(DataCheck(path.strip()), lambda _: checked())
+
+        def checked() -> None:
+            self._review = None  # the split may now be settled
+            self._check()
+
+        tables, field = self.app.draft.table["dataset"], self._form.field
+        table = tables[field.place[1] if field and field.place[:1] == ("dataset",) else 0]
+        known = [getattr(cell.spec.dataset, "path", "") for cell in self._cells.rows[:1]]
+        path = next((one for one in (table.get("path"), *known) if isinstance(one, str)), "")
+        self.app.ask(Ask("Check the data in", path, is_path=True), check)
 
     def action_launch(self) -> None:
         draft, store, table = self.app.draft, self.app.store, self.app.draft.table

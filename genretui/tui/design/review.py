@@ -15,7 +15,9 @@ from genre_engine.spec.problems import PresetError, Problem
 from genre_engine.spec.run import RunSpec
 from genretui import api
 from genretui.analysis.differences import Differences
-from genretui.jobs.planner import plan_runs
+from genretui.jobs.planner import data_record, plan_runs
+from genretui.store.runs import remarks_on
+from genretui.text import DRAFT_NOTICE
 from genretui.tui.widgets.lines import Line, fitted, width_of, wrapped
 
 
@@ -53,7 +55,7 @@ def review(table: Table, store: api.Store) -> Review:
     try:
         specs = preset.runs()
         if not found.problems:
-            found.plan = api.Plan(preset, plan_runs(specs, store, loaded))
+            found.plan = api.Plan(preset, plan_runs(specs, store, {spec: d.listing for spec, d in loaded.items()}))
             found.cells = _cells(found.plan)
             found.size = len(found.cells), len(found.plan.runs)
     except PresetError as error:
@@ -64,7 +66,7 @@ def review(table: Table, store: api.Store) -> Review:
 
 
 def _cells(plan: api.Plan) -> list[GridCell]:
-    runs = [api.Run.planned(run.id, run.spec.settings() | {"seed": 0}) for run in plan.runs]
+    runs = [api.Run.planned(run.id, run.spec.settings() | {"seed": 0, "fold": None}) for run in plan.runs]
     differences = Differences(runs, short=True)
     cells: dict[tuple[str, ...], GridCell] = {}
     for run, planned in zip(runs, plan.runs, strict=True):
@@ -79,9 +81,12 @@ def data_lines(datasets: Sequence[Dataset], width: int) -> list[Line]:
     for dataset in datasets:
         counts = Counter((track.genre, track.split) for track in dataset.tracks)
         title = "synthetic" if dataset.synthetic else "segments" if dataset.is_leaky else "tracks"
+        title = "fold 1" if dataset.folded else title
         column = min(width - 18, width_of([title, *dataset.genres]))
         lines.append([(fitted(title, column), "bold"), ("".join(f"{split:>6}" for split in SPLITS), "muted")])
         lines.append([(fitted("all", column) + "".join(f"{len(dataset.part(s)):6}" for s in SPLITS), "accent")])
         lines += [[(fitted(g, column) + "".join(f"{counts[g, s]:6}" for s in SPLITS), "")] for g in dataset.genres]
-        lines += [line for notice in dataset.notices for line in wrapped(notice, width, "warn")]
+        lines += [line for remark in remarks_on(data_record(dataset)) for line in wrapped(remark, width, "warn")]
+        if dataset.is_draft and dataset.is_cut and not dataset.synthetic:
+            lines += wrapped(f"{DRAFT_NOTICE} Press d to check it now.", width, "muted")
     return lines

@@ -19,7 +19,7 @@ SORTS: dict[str, Callable[[api.Run], Any]] = {
     "valid": lambda run: rank_of(run, "valid"),
     "test": lambda run: rank_of(run, "test"),
     "status": lambda run: run.status,
-    "settings": lambda run: (run.parts, run.seed),
+    "settings": lambda run: (run.parts, run.seed, run.fold or 0),
 }
 # Where each column ends, by the sort that a click on its title chooses.
 _ENDS = {"grid": 9, "status": 20, "valid": 27, "test": 41}
@@ -107,7 +107,7 @@ def draw(row: Row, width: int) -> Line:
         else [(f"{ends:>7}", "muted")]
     )
     labels = zip(differences.cell(run), differences.widths, strict=True)
-    settings = [fitted(text, room) for text, room in labels] + [f"seed {run.seed}"] * differences.by_seed
+    settings = [fitted(text, room) for text, room in labels] + differences.repeat(run)
     tags = "".join(f" #{tag}" for tag in run.tags)
     room = width - 35 - width_of(["".join(text for text, _ in more)]) - min(12, width_of([tags]))
     return [

@@ -9,6 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
+from genre_engine.datasets.tracks import listed
 from genretui import api
 from genretui.analysis.curves import Curves
 from genretui.analysis.differences import label_of, score_text
@@ -111,14 +112,17 @@ class RunPage(Page[RunView]):
         tags = "".join(f" #{tag}" for tag in run.tags)
         lines: list[Line] = [[(run.id, "title"), (f"  {mark} {run.status}{where}", role), (tags, "accent")]]
         sections = ("head", "augment", "encoder", "dataset", *(["train"] if self.has_class("-tall") else []))
-        settings = " · ".join([*(label_of(run.section(name)) for name in sections), f"seed {run.seed}"])
+        repeat = [f"seed {run.seed}", *[f"fold {run.fold}"] * bool(run.fold)]
+        settings = " · ".join([*(label_of(run.section(name)) for name in sections), *repeat])
         lines += wrapped(settings, width)[: 3 if self.has_class("-tall") else 2]
         for split, scores in (("valid", run.valid), ("test", run.test)):
             if scores:
                 lines.append(
                     [(f"{split:6}", "muted"), (score_text(run, scores), "bold" if split == self._split else "")]
                 )
-        remarks = [(run.detail, role), (run.note, "muted"), *((text, "warn") for text in record["data"]["notices"])]
+        left_out = f"{counted(run.left_out, 'file')} left out: {listed(list(record['data']['left_out']))}."
+        warnings = [*record["data"]["notices"], *[left_out] * bool(run.left_out)]
+        remarks = [(run.detail, role), (run.note, "muted"), *((text, "warn") for text in warnings)]
         return lines + [line for text, look in remarks for line in wrapped(text, width, look)[:2]]
 
     def _matrix_header(self, width: int) -> Line:
@@ -143,13 +147,13 @@ class RunPage(Page[RunView]):
     def action_hear(self) -> None:
         if not self.view or not (wrong := self._mistakes.current):
             return
-        settings, back = self.view.run.section("dataset"), self.app.current_mode
+        settings, fold, back = self.view.run.section("dataset"), self.view.run.fold, self.app.current_mode
 
         def load() -> "Dataset":
             from genre_engine.datasets import load_dataset
             from genre_engine.spec.run import part_from
 
-            return load_dataset(part_from("dataset", settings))
+            return load_dataset(part_from("dataset", settings), fold)
 
         async def hear(dataset: "Dataset") -> None:
             if track := next((track for track in dataset.tracks if track.name == wrong.track), None):

@@ -1,0 +1,65 @@
+"""Decoding all of a data set, and what that shows: bad files, tags, formats and copies."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+
+from genre_engine.audio.cache import decoded
+from genre_engine.audio.copies import find_copies
+from genre_engine.audio.room import check_room, undecoded
+from genre_engine.datasets.findings import Findings
+from genre_engine.datasets.tracks import SYNTHETIC, Track
+
+_CHUNK = 4
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _decode_chunk(tracks: Sequence[Track]) -> int:
+    for track in tracks:
+        decoded(track)
+    return len(tracks)
+
+
+def _decode_all(tracks: Sequence[Track], processes: int) -> Iterator[int]:
+    """Yields how many more are done. PyAV holds the GIL, hence processes."""
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent)
+    ahead: deque[Future[int]] = deque()
+    try:
+        for at in range(0, len(tracks), _CHUNK):
+            ahead.append(pool.submit(_decode_chunk, tracks[at : at + _CHUNK]))
+            if len(ahead) > 16 * processes:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def survey(tracks: Sequence[Track], processes: int, progress: Callable[[int], object] = lambda done: None) -> Findings:
+    """Fill the cache with the tracks' audio. `progress` gets the number done, and may raise to give up."""
+    if missing := undecoded(tracks):
+        check_room(missing)
+        done = len(tracks) - len(missing)
+        for more in _decode_all(missing, processes):
+            progress(done := done + more)
+    if findings := Findings.recall(tracks):
+        return findings
+    distinct = {track.digest: track for track in tracks}
+    files = {key: decoded(track).facts for key, track in distinct.items()}
+    real = [track for key, track in distinct.items() if not files[key].fault and not track.source.startswith(SYNTHETIC)]
+    findings = Findings(files, find_copies(real, lambda: progress(len(tracks))))
+    findings.remember()
+    return findings

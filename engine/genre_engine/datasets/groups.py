@@ -1,0 +1,63 @@
+"""Which tracks belong together: those of one recording, and those of one artist."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from genre_engine.datasets.tracks import Track
+
+_GUESTS = re.compile(r"[\s(\[]+(feat|ft|featuring)\b\W*\w.*|;.*")
+_NOBODY = re.compile(
+    r"various( ?artists?)?|v ?a|(artist )?unknown( ?artists?)?|(no )?artist|n ?a|none|null|nan|anon(ymous)?|"
+    r"compilation|soundtrack|ost|verschiedene( interpreten| kunstler)?|unbekannt(er (interpret|kunstler))?|"
+    r"(artistes )?divers|artiste inconnu|multi interpretes|varios( artistas)?|artista desconocido|artisti vari|"
+    r"diverse artiesten|onbekende artiest|"
+)
+
+
+@lru_cache(maxsize=65_536)
+def artist_key(name: str) -> str:
+    """The same for each spelling of an artist, with or without guests. Empty for "Various Artists" and the like."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(c))
+    words = " ".join(re.findall(r"[^\W_]+", _GUESTS.sub("", plain).replace("&", " and ")))
+    if _NOBODY.fullmatch(words):
+        return "" if words else plain.strip(" -–—?._[]()<>")  # a name may be all signs, as "!!!" is
+    return words.removeprefix("the ").removesuffix(" the").replace(" ", "")
+
+
+class Groups:
+    """Names that have been joined, directly or through others."""
+
+    def __init__(self) -> None:
+        self._parent: dict[str, str] = {}
+
+    def root(self, name: str) -> str:
+        """The least name in its group."""
+        parent = self._parent
+        while (above := parent.get(name, name)) != name:
+            parent[name] = name = parent[above]
+        return name
+
+    def join(self, one: str, other: str) -> None:
+        least, greatest = sorted((self.root(one), self.root(other)))
+        self._parent[least] = self._parent[greatest] = least
+
+    def joined(self) -> dict[str, str]:
+        return {name: self.root(name) for name in self._parent}
+
+
+def groups_of(tracks: Sequence[Track], recordings: Mapping[str, str], *, by_artist: bool) -> dict[str, list[Track]]:
+    """The tracks that no split may part, under a key that does not depend on their order."""
+    groups = Groups()
+    for track in tracks:
+        if track.digest in recordings:
+            groups.join(track.digest, recordings[track.digest])
+        if by_artist and (artist := artist_key(track.artist)):
+            groups.join(track.digest, f"~artist {artist}")
+        if track.block:
+            groups.join(track.digest, f"~block {track.block}")
+    found: dict[str, list[Track]] = {}
+    for track in tracks:
+        found.setdefault(groups.root(track.digest), []).append(track)
+    return found

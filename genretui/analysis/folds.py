@@ -1,0 +1,59 @@
+"""Cross-validation: a cell's folds as one result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from genre_engine.training.scoring import scores_of
+from genretui.analysis.cells import cells_of, selection_score
+from genretui.store.layout import Store
+from genretui.store.runs import RunFolder, scores_in
+from genretui.store.summary import Run
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The predictions for every track from the fold that held it out, scored together."""
+
+    runs: Sequence[Run]  # one for each fold
+    split: str  # what the held-out folds were
+    scores: dict[str, Any]
+
+
+def _pooled(store: Store, runs: Sequence[Run]) -> Pooled:
+    records = [RunFolder(store, run.id).read() for run in runs]
+    split = records[0]["data"]["folded"]
+    matrix = np.sum([scores_in(record, split)["confusion"] for record in records], 0)
+    return Pooled(runs, split, scores_of(matrix, intervals=True))
+
+
+def out_of_fold(store: Store, runs: Sequence[Run]) -> list[Pooled]:
+    """For each cell and seed whose folds have all finished."""
+    found = []
+    for cell in cells_of(run for run in runs if run.fold and run.ranks):
+        folds = list(range(1, cell.runs[0].section("dataset")["folds"] + 1))
+        for seed in dict.fromkeys(run.seed for run in cell.runs):
+            own = sorted((run for run in cell.runs if run.seed == seed), key=lambda run: run.fold or 0)
+            if [run.fold for run in own] == folds:
+                found.append(_pooled(store, own))
+    return found
+
+
+def chosen_within_folds(store: Store, pools: Sequence[Pooled]) -> list[Pooled]:
+    """For each seed, the pooled test of one data set, with each fold taking the cell that won its own validation.
+
+    One fold's validation tracks are other folds' test tracks, so a cell chosen over all folds is chosen on the test.
+    """
+    score, chosen = selection_score([pool.runs[0] for pool in pools]), dict[int, list[Run]]()
+    for same_fold in zip(*(pool.runs for pool in pools), strict=True):
+        best = max(cells_of(same_fold), key=lambda cell: cell.mean("valid", score) or 0)
+        for run in best.runs:
+            chosen.setdefault(run.seed, []).append(run)
+    return [_pooled(store, own) for own in chosen.values() if len(own) == len(pools[0].runs)]
+
+
+def mean_of(pools: Sequence[Pooled], score: str) -> float:
+    return fmean(pool.scores[score] for pool in pools)

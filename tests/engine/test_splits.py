@@ -1,0 +1,106 @@
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from genre_engine.datasets.division import divide
+from genre_engine.datasets.findings import FileFacts, Findings
+from genre_engine.datasets.groups import artist_key
+from genre_engine.datasets.tracks import SPLITS, Listing, Track
+from genre_engine.errors import InputError
+from genre_engine.spec.datasets import Folder
+
+# A genre, an artist in the manifest, one in the tags, the content, and the recording. Above 20 is no artist.
+ROW = st.tuples(st.sampled_from("ab"), st.integers(0, 90), st.integers(0, 90), st.integers(0, 150), st.integers(0, 400))
+
+
+def data_from(rows):
+    def artist(number):
+        return f"Band {number}" if number <= 20 else "Various Artists"
+
+    tracks = [Track(f"{n:03}", "", g, artist=artist(a), digest=f"{d:03}") for n, (g, a, _, d, _) in enumerate(rows)]
+    facts = {f"{d:03}": FileFacts("", 30, 1, artist=artist(tag).upper()) for _, _, tag, d, _ in rows}
+    return tracks, Findings(facts, {f"{d:03}": f"recording {r}" for *_, d, r in rows})
+
+
+def divided(tracks, findings, fold=None, **settings):
+    try:
+        return divide(Folder(path="d", **settings), Listing(tracks), findings, fold)
+    except InputError as error:
+        assert "too small" in str(error) or "genres" in str(error)
+        assume(False)
+
+
+def assert_no_group_is_parted(dataset, findings):
+    for key in (lambda t: artist_key(t.artist), lambda t: t.digest, lambda t: findings.recordings[t.digest]):
+        sides = {(key(track), track.split) for track in dataset.tracks if key(track)}
+        assert len(sides) == len({value for value, _ in sides})
+    assert len({(track.genre, track.split) for track in dataset.tracks}) == 6
+
+
+SEEDED_ROWS = st.builds(
+    lambda rng, some: [(rng.choice("ab"), *(rng.randrange(n) for n in (90, 90, 150, 400))) for _ in range(40)] + some,
+    st.builds(random.Random, st.integers(0, 10**6)),
+    st.lists(ROW, max_size=20),
+)
+
+
+@given(SEEDED_ROWS, st.integers(0, 9))
+def test_no_split_parts_a_group_or_depends_on_the_order(rows, seed):
+    tracks, findings = data_from(rows)
+    dataset = divided(tracks, findings, split_seed=seed)
+    assert len(dataset.tracks) == len(tracks)
+    assert_no_group_is_parted(dataset, findings)
+    assert divided(tracks[::-1], findings, split_seed=seed).tracks == dataset.tracks
+
+
+@given(SEEDED_ROWS, st.integers(2, 4))
+def test_folds_part_no_group_and_hold_each_track_out_once(rows, count):
+    tracks, findings = data_from(rows)
+    folds = [divided(tracks, findings, fold, folds=count) for fold in range(1, count + 1)]
+    for fold in folds:
+        assert_no_group_is_parted(fold, findings)
+    assert sorted(track.name for fold in folds for track in fold.part("test")) == [track.name for track in tracks]
+    assert len({fold.digest for fold in folds}) == count
+
+
+@given(SEEDED_ROWS, st.randoms(use_true_random=False))
+def test_a_given_split_keeps_its_test_and_loses_every_earlier_copy(rows, rng):
+    tracks, findings = data_from(rows)
+    tracks = [track._replace(split=SPLITS[n % 5 % 3]) for n, track in enumerate(tracks)]
+    dataset = divided(rng.sample(tracks, len(tracks)), findings)
+    assert [t.name for t in dataset.part("test")] == [t.name for t in tracks if t.split == "test"]
+    sides = {(findings.recordings[track.digest], track.split) for track in dataset.tracks}
+    assert len(sides) == len(set(findings.recordings.values()))
+    assert sorted([*dataset.left_out, *(track.name for track in dataset.tracks)]) == [track.name for track in tracks]
+
+
+def by_artists(sizes):
+    rows = [(genre, artist) for genre in "ab" for artist, size in enumerate(sizes) for _ in range(size)]
+    return Listing([Track(str(n), "", g, artist=f"{g}{a}", digest=str(n)) for n, (g, a) in enumerate(rows)])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [([30, 25, 10, 5, 5, *[1] * 25], [70, 15, 15]), ([50, 40, 1], [50, 1, 40]), ([1, 1, 1], [1, 1, 1])],
+)
+def test_a_split_is_as_stratified_as_its_artists_allow(sizes, expected):
+    counts = Counter((t.genre, t.split) for t in divide(Folder(path="d"), by_artists(sizes), None).tracks)
+    for genre in "ab":
+        assert counts[genre, "train"] == expected[0]
+        assert sorted(counts[genre, split] for split in SPLITS) == sorted(expected)
+
+
+def test_a_genre_of_two_artists_is_an_error_with_a_way_out():
+    with pytest.raises(InputError, match=r'"a" is too small .* 20 tracks in 2 groups .*by_artist = false'):
+        divide(Folder(path="d"), by_artists([10, 10]), None)
+    assert len(divide(Folder(path="d", by_artist=False), by_artists([10, 10]), None).part("test")) == 6
+
+
+def test_spellings_are_one_artist_and_placeholders_are_none():
+    same = ["The Béatles", "beatles ", "Beatles, The", "BEATLES feat. Someone", "Beatles (ft. X)"]
+    assert {artist_key(name) for name in same} == {"beatles"}
+    assert not any(map(artist_key, ["Various Artists", "VA", "V.A.", "[Unknown Artist]", "n/a", "?", " "]))
+    assert len({artist_key(name) for name in ["!!!", "Little Feat", "Little", "坂本龍一", "Variousness"]} - {""}) == 5
