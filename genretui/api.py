@@ -23,21 +23,28 @@ from genretui.store.runs import RunFolder
 from genretui.store.summary import ACTIVE, Run
 
 if TYPE_CHECKING:
+    import pandas
+
     from genre_engine.datasets.check import check_data
     from genre_engine.spec.preset import Preset
+    from genretui.analysis.comparison import compare
     from genretui.analysis.folds import out_of_fold
     from genretui.audition.session import Audition
     from genretui.builtin import builtin_presets
     from genretui.doctor import examine
+    from genretui.jobs.evaluation import evaluate
     from genretui.jobs.planner import Plan, plan
+    from genretui.jobs.predictor import Predictor
     from genretui.jobs.speeds import estimate_bytes, estimate_seconds
     from genretui.jobs.submit import resume, submit
+    from genretui.reporting import write_figures, write_report
 
 __all__ = [
     "Audition",
     "Catalog",
     "InputError",
     "Plan",
+    "Predictor",
     "Preset",
     "Removal",
     "Run",
@@ -45,9 +52,11 @@ __all__ = [
     "Store",
     "builtin_presets",
     "check_data",
+    "compare",
     "describe",
     "estimate_bytes",
     "estimate_seconds",
+    "evaluate",
     "examine",
     "follow",
     "load_preset",
@@ -56,13 +65,21 @@ __all__ = [
     "plan_removal",
     "preset_of",
     "remove",
+    "results",
     "resume",
     "run",
     "stop",
     "submit",
     "tag",
+    "write_figures",
+    "write_report",
 ]
 _HOMES = {
+    "compare": "genretui.analysis.comparison",
+    "Predictor": "genretui.jobs.predictor",
+    "evaluate": "genretui.jobs.evaluation",
+    "write_report": "genretui.reporting",
+    "write_figures": "genretui.reporting",
     "Audition": "genretui.audition.session",
     "Plan": "genretui.jobs.planner",
     "Preset": "genre_engine.spec.preset",
@@ -132,6 +149,18 @@ def run(
     for _ in follow(catalog, planned.ids):
         pass
     return catalog.runs_of(planned.ids)
+
+
+def results(*targets: str, store: Store | None = None) -> "pandas.DataFrame":
+    """A row for each run of these experiments, or of the store. Columns are such as "head.kind" and "test.accuracy"."""
+    import pandas
+
+    catalog = Catalog(store or Store.open())
+    runs = [
+        describe(catalog.store, run) for run in catalog.runs_of(catalog.select(targets) if targets else catalog.runs)
+    ]
+    flat = [{**run.pop("spec"), **{key: value for key, value in run.items() if value is not None}} for run in runs]
+    return pandas.json_normalize(flat).set_index("id") if flat else pandas.DataFrame()
 
 
 def describe(store: Store, run: Run) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-DRAFT_NOTICE = "The split is settled once the audio is decoded: bad files, artist tags and copies may move it."
+DRAFT_NOTICE = "These counts are settled once the audio is decoded: bad files, tags and copies may move them."
 # Control characters, line separators, marks that reverse the text after them, and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

@@ -55,8 +55,8 @@ def tone(hz, seconds=3.0, level=0.4, rate=SAMPLE_RATE):
     return level * np.sin(2 * np.pi * hz * np.arange(int(seconds * rate)) / rate)
 
 
-def write_music(root, genres=("bass", "mid", "treble"), tracks=6, seconds=3.0):
-    rng = np.random.default_rng(0)
+def write_music(root, genres=("bass", "mid", "treble"), tracks=6, seconds=3.0, seed=0):
+    rng = np.random.default_rng(seed)
     for index, genre in enumerate(genres):
         for number in range(tracks):
             samples = tone(110 * 5**index * rng.uniform(0.8, 1.25), seconds)

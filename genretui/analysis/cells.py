@@ -28,7 +28,7 @@ class Cell:
 def cells_of(runs: Iterable[Run]) -> list[Cell]:
     grouped: dict[tuple[str, ...], list[Run]] = {}
     for run in runs:
-        grouped.setdefault(tuple(run.parts), []).append(run)
+        grouped.setdefault(run.cell, []).append(run)
     return [Cell(same) for same in grouped.values()]
 
 
@@ -44,7 +44,7 @@ def best_cells(runs: Sequence[Run]) -> list[Cell]:
     by_dataset: dict[str, list[Cell]] = {}
     for cell in cells_of(runs):
         if cell.ranks:
-            by_dataset.setdefault(cell.runs[0].parts[0], []).append(cell)
+            by_dataset.setdefault(cell.runs[0].data, []).append(cell)
     return [max(cells, key=lambda cell: cell.mean("valid", score) or 0) for cells in by_dataset.values()]
 
 

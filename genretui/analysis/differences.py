@@ -15,6 +15,8 @@ from genretui.text import interval, percent, printable, with_interval
 def value_text(value: Any) -> str:
     if isinstance(value, dict):
         return "..".join(map(value_text, value.values()))
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return f"[{', '.join(map(label_of, value))}]"
     if isinstance(value, list):
         return "/".join(map(value_text, value))
     if isinstance(value, float):
@@ -33,7 +35,7 @@ def label_of(table: Mapping[str, Any], keys: Mapping[str, set[str]] | None = Non
     shown = [key for key in table if key != "kind" and (keys is None or key in keys[kind])]
     unnamed = [key for key in shown if short and key != "p" and ("p" in table or "weights" in table)]
     words = [
-        "demo (synthetic)" if kind == "demo" else printable(kind),
+        "demo (synthetic)" if kind == "demo" else printable(kind.rpartition("/")[2]),
         "(leaky)" * (table.get("split") == "shuffled-segments"),
         "/".join(value_text(table[key]) for key in unnamed),
         *(f"{key}={value_text(table[key])}" for key in shown if key not in unnamed),
@@ -52,7 +54,9 @@ def _labels(parts: Sequence[str], short: bool) -> dict[str, str]:
     for step in (step for table in tables for step in table.get("chain", [table])):
         kind = str(step.get("kind", ""))
         seen = first.setdefault(kind, {})
-        differing.setdefault(kind, set()).update(k for k, v in step.items() if seen.setdefault(k, v) != v)
+        differing.setdefault(kind, set()).update(
+            k for k, v in step.items() if seen.setdefault(k, v) != v or (k == "degrade" and len(tables) > 1)
+        )
     return {part: label_of(table, differing, short=short) for part, table in zip(parts, tables, strict=True)}
 
 
@@ -77,11 +81,13 @@ class Differences:
             if len({parts[:train] + parts[train + 1 :] for parts in cells}) == len(cells):
                 del self._labels[train]
         self._repeats = [name for name in ("seed", "fold") if len({getattr(run, name) for run in runs}) > 1]
+        if len(versions := {run.cell for run in runs}) > len({cell[:-1] for cell in versions}):
+            self._repeats.insert(0, "version")
         self.widths = [max(map(cell_len, labels.values())) for labels in self._labels.values()]
         self.columns = [SECTIONS[index] for index in self._labels] + self._repeats
 
     def cell(self, run: Run) -> list[str]:
-        """The run's value in each column but the seed and the fold."""
+        """The run's value in each column of settings."""
         return [labels[run.parts[index]] for index, labels in self._labels.items()]
 
     def row(self, run: Run) -> list[str]:
@@ -90,7 +96,7 @@ class Differences:
         return [*self.cell(run), *(str(getattr(run, name)).replace("None", "") for name in self._repeats)]
 
     def repeat(self, run: Run) -> list[str]:
-        """Its seed and fold in words, where they differ."""
+        """Its files' version, its seed and its fold in words, where they differ."""
         return [f"{name} {number}" for name in self._repeats if (number := getattr(run, name)) is not None]
 
     def name(self, run: Run) -> str:

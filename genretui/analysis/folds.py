@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from genre_engine.training.scoring import scores_of
-from genretui.analysis.cells import cells_of, selection_score
+from genretui.analysis.cells import cells_of
 from genretui.store.layout import Store
 from genretui.store.runs import RunFolder, scores_in
 from genretui.store.summary import Run
@@ -40,20 +39,3 @@ def out_of_fold(store: Store, runs: Sequence[Run]) -> list[Pooled]:
             if [run.fold for run in own] == folds:
                 found.append(_pooled(store, own))
     return found
-
-
-def chosen_within_folds(store: Store, pools: Sequence[Pooled]) -> list[Pooled]:
-    """For each seed, the pooled test of one data set, with each fold taking the cell that won its own validation.
-
-    One fold's validation tracks are other folds' test tracks, so a cell chosen over all folds is chosen on the test.
-    """
-    score, chosen = selection_score([pool.runs[0] for pool in pools]), dict[int, list[Run]]()
-    for same_fold in zip(*(pool.runs for pool in pools), strict=True):
-        best = max(cells_of(same_fold), key=lambda cell: cell.mean("valid", score) or 0)
-        for run in best.runs:
-            chosen.setdefault(run.seed, []).append(run)
-    return [_pooled(store, own) for own in chosen.values() if len(own) == len(pools[0].runs)]
-
-
-def mean_of(pools: Sequence[Pooled], score: str) -> float:
-    return fmean(pool.scores[score] for pool in pools)

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from genre_engine.errors import InputError
-from genretui.audition.child import parent_connection
 from genretui.audition.playback import Heard, Output, Route
 from genretui.audition.speakers import Speakers, output_devices
+from genretui.child import parent_connection
 
 _REPORT_SECONDS = 0.05
 

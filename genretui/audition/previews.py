@@ -14,6 +14,7 @@ from genre_engine.datasets.digests import remembered_digest
 from genre_engine.datasets.tracks import Track
 from genre_engine.errors import InputError, cause_of
 from genre_engine.spec.augments import AugmentSpec, NoEffect, always_applied
+from genre_engine.spec.plugins import short_kind
 
 Samples = NDArray[np.float32]
 PREVIEW_SAMPLES = 5 * SAMPLE_RATE
@@ -69,8 +70,14 @@ class Preview:
 
     @property
     def drawn(self) -> str:
-        steps = (" ".join([s.kind, *(f"{name}={value:.5g}" for name, value in s.values)]) for s in self.steps)
+        steps = (
+            " ".join([short_kind(s.kind), *(f"{name}={_text(value)}" for name, value in s.values)]) for s in self.steps
+        )
         return " + ".join(steps) or "none"
+
+
+def _text(value: object) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else str(value).rpartition("/")[2]
 
 
 def distinct_sounds(augments: Iterable[AugmentSpec]) -> list[AugmentSpec]:

@@ -16,8 +16,8 @@ from genre_engine.audio.mel import TOP_DB, MelDecibels
 from genre_engine.augment.batch import augment
 from genre_engine.augment.draws import draw_steps
 from genre_engine.errors import InputError, cause_of
-from genretui.audition.child import parent_connection
 from genretui.audition.previews import Preview, Request, Samples, Take
+from genretui.child import parent_connection
 
 _MEL_SAMPLES = 60 * SAMPLE_RATE
 _mel, _meter = MelDecibels(), pyloudnorm.Meter(SAMPLE_RATE)

@@ -7,11 +7,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 from genre_engine.errors import InputError
-from genretui.audition.child import Child
 from genretui.audition.playback import AUGMENTED, ORIGINAL, Heard, Route, Wish
 from genretui.audition.previews import Preview, Request, Samples
+from genretui.child import Child
 
 _PLAYER = "genretui.audition.player"
+
+# Previews are for the ear: they stay off the cards, and off most of the cores.
+_VARIABLES = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Audition:
@@ -43,7 +46,7 @@ class Audition:
             if self._closed:
                 raise InputError("the audition is closed")
             if self._renderer is None or not self._renderer.is_alive:
-                self._renderer = Child("genretui.audition.renderer")
+                self._renderer = Child("genretui.audition.renderer", _VARIABLES)
             self._renderer.send(request)
             answer: Preview | str = self._renderer.receive()
         if isinstance(answer, str):
@@ -53,7 +56,7 @@ class Audition:
     @staticmethod
     def devices() -> list[str]:
         """The output devices as they are now."""
-        with contextlib.closing(Child(_PLAYER)) as child:
+        with contextlib.closing(Child(_PLAYER, _VARIABLES)) as child:
             child.send(None)
             answer: list[str] | str = child.receive()
         if isinstance(answer, str):
@@ -62,7 +65,7 @@ class Audition:
 
     def connect(self, route: Route) -> Heard:
         """Send the sound there from now on. If that fails, `heard.problem` says why."""
-        player = Child(_PLAYER)
+        player = Child(_PLAYER, _VARIABLES)
         self._replace_player(player)
         try:
             player.send(route)

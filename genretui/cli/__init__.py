@@ -8,7 +8,7 @@ import typer
 
 from genre_engine.errors import InputError, cause_of
 from genretui import api
-from genretui.cli import audition, data, housekeeping, manage, results, run
+from genretui.cli import audition, compare, data, housekeeping, manage, predict, results, run
 from genretui.cli.console import StoreOption, say
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 for command in (
     *(run.run, run.watch, results.ls, results.show, results.logs),
+    *(compare.compare, compare.report, predict.predict, predict.evaluate),
     *(manage.stop, run.resume, manage.tag, manage.rm),
     *(audition.audition, housekeeping.presets, housekeeping.doctor),
 ):

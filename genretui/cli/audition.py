@@ -41,7 +41,6 @@ def audition(
     rate: Annotated[int, typer.Option(min=8000, max=192_000, help="Sample rate of written files.")] = SAMPLE_RATE,
 ) -> None:
     """Hear an augmentation as the encoder gets it. It is always applied, whatever its p."""
-    from genre_engine.spec.grid import expand_section
     from genre_engine.spec.phrases import parse_phrase
     from genretui.audition.playback import Route
     from genretui.audition.previews import PREVIEW_SAMPLES, Request, distinct_sounds, track_from
@@ -57,7 +56,11 @@ def audition(
     if preset:
         augments = api.load_preset(preset, settings or ()).augments()
     else:
-        augments = expand_section("augment", parse_phrase(" + ".join(augment or ["none"])), "--augment")
+        augments = (
+            api.Preset({"augment": parse_phrase(" + ".join(augment or ["none"]))}, "--augment")
+            .anchored(Path.cwd())
+            .augments()
+        )
     samples = round(seconds * SAMPLE_RATE) if seconds and seconds > 0 else PREVIEW_SAMPLES if preset else None
     track = track_from(file)
     requests = [Request(track, one, seed, view, samples) for one in distinct_sounds(augments)]

@@ -61,15 +61,13 @@ def _details(runs: Sequence[api.Run]) -> list[str]:
 
 def _notices(store: api.Store, runs: Sequence[api.Run]) -> list[str]:
     notices = []
-    for run in {(run.parts[0], run.fold): run for run in runs if run.status == "finished"}.values():
+    for run in {(run.data, run.fold): run for run in runs if run.status == "finished"}.values():
         with contextlib.suppress(api.InputError):
             notices += remarks_on(api.RunFolder(store, run.id).read()["data"])
     return list(dict.fromkeys(notices))
 
 
 def _print_pools(store: api.Store, pools: Sequence["Pooled"]) -> None:
-    from genretui.analysis.folds import chosen_within_folds, mean_of
-
     differences, rows = Differences([pool.runs[0] for pool in pools]), []
     for pool in pools:
         scores = pool.scores
@@ -77,11 +75,10 @@ def _print_pools(store: api.Store, pools: Sequence["Pooled"]) -> None:
         rows.append([pool.split, *figures, f"{scores['count']:,}", *differences.row(pool.runs[0])])
     print("\n" + heading("Out of fold, pooled"))
     print_table(["as", "accuracy", "95%", "F1", "tracks", *differences.columns], rows, {"accuracy", "F1", *_NUMBERS})
-    for data in dict.fromkeys(pool.runs[0].parts[0] for pool in pools if pool.split == "test"):
-        own = [pool for pool in pools if pool.runs[0].parts[0] == data]
-        if len({tuple(pool.runs[0].parts) for pool in own}) > 1 and (chosen := chosen_within_folds(store, own)):
-            test = f"{percent(mean_of(chosen, 'accuracy'))}, the mean of {len(chosen)} seeds"
-            test = test if len(chosen) > 1 else with_interval(chosen[0].scores, "accuracy")
+    rivals = [run for pool in pools if pool.split == "test" for run in pool.runs]
+    for ranking in api.compare(store, rivals).rankings if len({run.cell for run in rivals}) > 1 else ():
+        if len(ranking.rows) > 1:
+            test = percent(ranking.headline.test.mean)
             print(f"With each fold taking its best cell on validation, the pooled test accuracy is {test}.")
 
 
@@ -97,9 +94,9 @@ def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -
         if pools:
             _print_pools(store, pools)
         # Where the folds take turns as the test, no cell can be chosen without it.
-        apart = {run.parts[0] for run in runs if run.fold} - {p.runs[0].parts[0] for p in pools if p.split == "valid"}
-        rivals = [run for run in runs if run.parts[0] not in apart]
-        for cell in best_cells(rivals) if len({tuple(run.parts) for run in rivals}) > 1 else ():
+        apart = {run.data for run in runs if run.fold} - {p.runs[0].data for p in pools if p.split == "valid"}
+        rivals = [run for run in runs if run.data not in apart]
+        for cell in best_cells(rivals) if len({run.cell for run in rivals}) > 1 else ():
             first, *others = cell.finished
             test = with_interval(first.test, "accuracy")
             if others:
@@ -174,15 +171,18 @@ def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None)
     for split, scores in (("valid", run.valid), ("test", run.test)):
         if scores:
             facts[split] = score_text(run, scores)
+    degraded = (entry for entry in record["scores"] if entry["condition"] != "clean" and entry["unit"] == "track")
+    for number, entry in enumerate(degraded, 1):
+        facts[f"degraded {number}"] = f"accuracy {with_interval(entry, 'accuracy')} under {entry['condition']}"
     if run.valid and not run.is_leaky:
         counts = " and ".join(f"{scores['count']:,}" for scores in (run.valid, run.test) if scores)
         facts["intervals"] = f"95%, over {counts} tracks"
     print_table(["", ""], [fact for fact in facts.items() if fact[1]])
     if run.test:
-        _print_genres(record["data"]["genres"], scores_in(record, "test"))
+        print_genres(record["data"]["genres"], scores_in(record, "test"))
 
 
-def _print_genres(genres: Sequence[str], scores: Mapping[str, Any]) -> None:
+def print_genres(genres: Sequence[str], scores: Mapping[str, Any]) -> None:
     print()
     predicted = [f"→{number}" for number in range(1, len(genres) + 1)]
     header = ["test", "precision", "recall", "F1", *predicted]

@@ -152,6 +152,8 @@ def _follow(catalog: api.Catalog, run_ids: Sequence[str]) -> None:
 def _report(catalog: api.Catalog, run_ids: Sequence[str], as_json: bool) -> None:
     runs = catalog.runs_of(run_ids)
     print_results(catalog.store, runs, as_json=as_json)
+    if len({run.cell for run in runs if run.ranks}) > 1 and runs[0].experiments:
+        say(f"To see which differences are real: {_command('compare', catalog.store, runs[0].experiments[-1:])}")
     if missing := len(run_ids) - len(runs):
         say(f"{counted(missing, 'run')} removed or damaged; run the preset again to make them anew.")
     if missing or any(run.status != "finished" for run in runs):
@@ -169,7 +171,7 @@ def _print_plan(plan: "Plan", finished: set[str], as_json: bool) -> None:
         data, items = "Synthetic data" if dataset.synthetic else "Data", "segments" if dataset.is_leaky else "tracks"
         say(f"{data}: {len(dataset.genres) or 'no'} genres, {sizes} {items}")
         remarks += remarks_on(data_record(dataset))
-        remarks += [DRAFT_NOTICE] * (dataset.is_draft and dataset.is_cut and not dataset.synthetic)
+        remarks += [DRAFT_NOTICE] * (dataset.is_draft and not dataset.synthetic)
     for remark in dict.fromkeys(remarks):
         say(remark)
     audio, features = api.estimate_bytes(plan.runs)

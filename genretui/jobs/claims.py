@@ -12,7 +12,7 @@ import safetensors.torch
 from genre_engine.datasets.tracks import Dataset
 from genre_engine.errors import cause_of
 from genre_engine.files import write_atomic
-from genre_engine.training.features import Features
+from genre_engine.training.feature_set import FeatureSet
 from genre_engine.training.outcome import Outcome
 from genre_engine.training.trainee import Epoch
 from genretui.jobs.monitor import Monitor
@@ -23,12 +23,13 @@ from genretui.store.locks import Lock, try_lock
 from genretui.store.runs import SETTLED, DamagedRun, Prediction, RunFolder, remarks_on
 from genretui.text import percent
 
-_LIBRARIES = ("genretui", "torch", "numpy", "av", "soxr", "librosa", "timm", "scikit-learn")
+_LIBRARIES = ("genretui", "torch", "numpy", "av", "soxr", "librosa", "timm", "scikit-learn", "transformers")
 
 
 @cache
 def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    installed = ((name, found) for name in _LIBRARIES for found in importlib.metadata.distributions(name=name))
+    return {"python": platform.python_version()} | {name: found.version for name, found in installed}
 
 
 class Claim:
@@ -47,7 +48,7 @@ class Claim:
     def release(self) -> None:
         self._lock.release()
 
-    def start(self, features: Features, weights_file: str | None, dataset: Dataset) -> None:
+    def start(self, features: FeatureSet, weights_files: Sequence[str | None], dataset: Dataset) -> None:
         for draft in self.folder.path.glob(".*.tmp"):
             if "notes.json" not in draft.name:
                 draft.unlink(missing_ok=True)
@@ -55,7 +56,7 @@ class Claim:
         device = features.compute.name
         record = self.run.record()
         record["data"] = data_record(dataset)
-        record["encoder_weights"]["file"] = weights_file
+        record["encoder_weights"]["files"] = weights_files
         self.record = record | {
             "status": "running",
             "created": self.record["created"],

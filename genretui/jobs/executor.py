@@ -1,24 +1,21 @@
 """Doing a task. A failure is pinned on the runs that have it, and the others go on."""
 
-import hashlib
 import time
 import traceback
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cached_property
-
-import safetensors.torch
 
 from genre_engine.audio.fingerprints import Fingerprints
 from genre_engine.audio.survey import survey
 from genre_engine.compute import Compute
-from genre_engine.datasets.digests import file_digest
 from genre_engine.datasets.division import divide
 from genre_engine.datasets.findings import Findings
 from genre_engine.datasets.tracks import Dataset, Listing, Track
+from genre_engine.encoders.weights import parent_of
 from genre_engine.errors import InputError, is_disk_full
 from genre_engine.files import write_atomic
-from genre_engine.training.features import Features
+from genre_engine.spec.encoders import sources_of
+from genre_engine.training.feature_set import FeatureSet
 from genre_engine.training.table import distinct_clips, gather
 from genretui.jobs.claims import Claim, claim_runs
 from genretui.jobs.fitting import Unwanted, fit_heads, fit_whole
@@ -36,7 +33,7 @@ from genretui.text import counted
 class Executor:
     def __init__(self, job: Job, monitor: Monitor) -> None:
         self._job, self._monitor = job, monitor
-        self._loaded: dict[Hashable, tuple[Features, str | None]] = {}
+        self._loaded: dict[Hashable, tuple[FeatureSet, list[str | None]]] = {}
         self._findings: dict[Listing, Findings] = {}
         self._settled: dict[str, Dataset] = {}
         self._heard: dict[tuple[str, str], list[Track]] = {}
@@ -84,28 +81,21 @@ class Executor:
         if not any(run.id in self._monitor.wanted for run in runs):
             raise Unwanted
 
-    def _features(self, run: PlannedRun) -> tuple[Features, str | None]:
-        """The run's encoder, and the store's copy of its weights. One encoder is in memory at a time."""
-        key = encoder_key(run)
+    def _features(self, run: PlannedRun) -> tuple[FeatureSet, list[str | None]]:
+        """The run's encoders, and the store's copies of their weights. One run's are in memory at a time."""
+        key, store = encoder_key(run), self._job.store
         if key not in self._loaded:
             self._loaded.clear()
-            spec, weights = run.spec, run.weights
             if run.parent:
-                # Features go by the weights themselves, which --fresh may change under the same id.
-                fingerprints_of(self._job.store, run.parent)
-                path = RunFolder(self._job.store, run.parent).weights
-                spec, weights = (
-                    replace(spec, encoder=spec.encoder.model_copy(update={"weights": str(path)})),
-                    file_digest(path),
-                )
-            features, file = Features(spec, weights, self._compute), None
-            if state := features.encoder.state:
-                content = safetensors.torch.save({name: tensor.contiguous() for name, tensor in state.items()})
-                path = self._job.store.weights / f"{hashlib.sha256(content).hexdigest()[:32]}.safetensors"
-                if not path.exists():
-                    write_atomic(path, content)
-                file = path.relative_to(self._job.store.root).as_posix()
-            self._loaded[key] = features, file
+                fingerprints_of(store, run.parent)
+            parents = map(parent_of, sources_of(run.spec.encoder))
+            stored = [RunFolder(store, parent).weights if parent else None for parent in parents]
+            features, files = FeatureSet(run.spec, run.weights, self._compute, stored), []
+            for source in features.sources.values():
+                files.append(file := source.weights_digest and f"weights/{source.weights_digest}.safetensors")
+                if file and not (store.root / file).exists():
+                    write_atomic(store.root / file, source.encoder.saved())
+            self._loaded[key] = features, files
         return self._loaded[key]
 
     def _data(self, run: PlannedRun) -> Dataset:
@@ -134,13 +124,15 @@ class Executor:
         (features, _), specs = self._features(runs[0]), [run.spec for run in runs]
         files = {track.source for track in task.tracks}
         tracks = [track for track in self._data(runs[0]).tracks if track.source in files]
-        wanted = ((track, distinct_clips(specs, track)[0]) for track in tracks)
-        began, encoded_before, clips_before = time.monotonic(), features.encoded, self._monitor.clips
-        for done, _ in enumerate(features.prepare(wanted), 1):
-            self._check_wanted(runs)
-            self._monitor.advance(done * task.size / len(tracks))
-            self._monitor.clips = clips_before + features.encoded - encoded_before
-        if clips := features.encoded - encoded_before:
+        began, clips = time.monotonic(), 0
+        for number, source in enumerate(features.sources.values()):
+            encoded_before, clips_before = source.encoded, self._monitor.clips
+            for done, _ in enumerate(source.prepare((t, distinct_clips(specs, t)[0]) for t in tracks), 1):
+                self._check_wanted(runs)
+                self._monitor.advance((number + done / len(tracks)) / len(features.sources) * task.size)
+                self._monitor.clips = clips_before + source.encoded - encoded_before
+            clips = max(clips, source.encoded - encoded_before)
+        if clips:
             self._monitor.say(f"encoded {clips} clips of {len(task.tracks)} tracks in {features.precision}")
             self._speeds.note_encoding(specs[0], clips, time.monotonic() - began)
 
@@ -160,7 +152,13 @@ class Executor:
         if claim.run.spec.is_pretraining:
             heard = Fingerprints.of(dataset.part("train"), fingerprints_of(store, parent) if parent else None)
             write_atomic(claim.folder.fingerprints, heard.saved())
-        elif parent:
+            return
+        if not (seen := store.fingerprints(dataset.digest)).exists():  # for `evaluate`
+            seen.parent.mkdir(exist_ok=True)
+            write_atomic(
+                seen, Fingerprints.of(list({t.digest: t for t in dataset.tracks if t.split != "test"}.values())).saved()
+            )
+        if parent:
             if (parent, dataset.digest) not in self._heard:
                 self._heard[parent, dataset.digest] = fingerprints_of(store, parent).heard(dataset.part("test"))
             refuse_if_any(self._heard[parent, dataset.digest], parent)
@@ -168,12 +166,12 @@ class Executor:
     def _fit_or_fail(self, claims: Sequence[Claim]) -> None:
         runs = [claim.run for claim in claims]
         try:
-            (features, weights_file), dataset = self._features(runs[0]), self._data(runs[0])
+            (features, weights_files), dataset = self._features(runs[0]), self._data(runs[0])
             for claim in claims:
-                claim.start(features, weights_file, dataset)
+                claim.start(features, weights_files, dataset)
             self._check_fingerprints(claims[0], dataset)
             if runs[0].spec.encoder.trains:
-                fit_whole(claims, dataset, features, self._monitor)
+                fit_whole(claims, dataset, features.first, self._monitor)
             else:
                 table, parts = gather(dataset, [r.spec for r in runs], features, lambda: self._check_wanted(runs))
                 fit_heads(claims, dataset, table, parts, self._compute, self._monitor)

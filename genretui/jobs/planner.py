@@ -4,7 +4,7 @@ import contextlib
 import json
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from genre_engine.datasets import list_dataset
@@ -19,13 +19,14 @@ from genre_engine.spec.grid import MOST_RUNS
 from genre_engine.spec.preset import Preset
 from genre_engine.spec.run import RunSpec
 from genretui.jobs.parents import fingerprints_of, refuse_if_any
+from genretui.store.copies import copies_in, place_of
 from genretui.store.layout import FORMAT, Store
 from genretui.store.runs import Record
 
 
 def data_record(dataset: Dataset) -> Record:
     return {
-        "digest": dataset.digest,
+        "digest": dataset.family,
         "genres": dataset.genres,
         "synthetic": dataset.synthetic,
         "leaky": dataset.is_leaky,
@@ -41,6 +42,8 @@ class PlannedRun:
     spec: RunSpec
     dataset: Dataset  # perhaps a draft, which the worker settles
     weights: str  # their pinned name or digest
+    files: Mapping[str, str] = field(default_factory=dict)  # where in the store its plug-ins' files are copied to
+    written: RunSpec | None = None  # in a worker, whose `spec` names those copies: the spec as it was submitted
 
     @property
     def parent(self) -> str | None:
@@ -53,11 +56,12 @@ class PlannedRun:
             "id": self.id,
             "kind": "pretraining" if self.spec.is_pretraining else "classifier",
             "status": "queued",
-            "spec": self.spec.settings(),
+            "spec": (self.written or self.spec).settings(),
             "fold": self.spec.fold,
             "parent": self.parent,
             "data": data_record(self.dataset),
-            "encoder_weights": {"id": self.weights, "file": None},
+            "encoder_weights": {"id": self.weights, "files": []},
+            "files": self.files,
             "created": time.time(),
             "started": None,
             "ended": None,
@@ -96,12 +100,14 @@ def plan_runs(
     listing_of = cache(lambda spec: (listed or {}).get(spec) or list_dataset(spec))
     findings_of, weights_of = cache(lambda spec: Findings.recall(listing_of(spec).tracks)), cache(weights_id)
     dataset_of = cache(lambda spec, fold: divide(spec, listing_of(spec), findings_of(spec), fold))
+    copy_of = cache(place_of)
     planned: dict[str, PlannedRun] = {}
 
     def add(spec: RunSpec) -> None:
         dataset, weights = dataset_of(spec.dataset, spec.fold), weights_of(spec.encoder)
-        run_id = spec.id(dataset.digest, weights)
-        planned.setdefault(run_id, PlannedRun(run_id, spec, dataset, weights))
+        files = {path: copy for path in spec.files() if (copy := copy_of(path))}
+        run_id = spec.relocated(files).id(dataset.digest, weights)
+        planned.setdefault(run_id, PlannedRun(run_id, spec, dataset, weights, files))
 
     specs = list(specs)
     for spec in (spec for spec in specs if spec.is_pretraining):
@@ -147,12 +153,14 @@ def runs_to_json(runs: Sequence[PlannedRun]) -> str:
     return json.dumps(
         {
             "listings": [[listing.tracks, listing.notices, listing.unopened] for listing in numbers],
-            "runs": [[run.id, run.spec.settings(), numbers[run.dataset.listing], run.weights] for run in runs],
+            "runs": [
+                [run.id, run.spec.settings(), numbers[run.dataset.listing], run.weights, run.files] for run in runs
+            ],
         }
     )
 
 
-def runs_from_json(text: bytes) -> list[PlannedRun]:
+def runs_from_json(text: bytes, store: Store) -> list[PlannedRun]:
     saved = json.loads(text)
     listings = [Listing([Track(*track) for track in tracks], *rest) for tracks, *rest in saved["listings"]]
     findings = [Findings.recall(listing.tracks) for listing in listings]
@@ -163,5 +171,9 @@ def runs_from_json(text: bytes) -> list[PlannedRun]:
             return divide(spec, listings[number], findings[number], fold)
         return divide(spec, listings[number], None, fold)
 
-    runs = ((run_id, RunSpec.from_settings(spec), number, weights) for run_id, spec, number, weights in saved["runs"])
-    return [PlannedRun(i, spec, dataset_of(spec.dataset, spec.fold, n), weights) for i, spec, n, weights in runs]
+    runs = []
+    for run_id, settings, number, weights, files in saved["runs"]:
+        spec = RunSpec.from_settings(settings)
+        dataset = dataset_of(spec.dataset, spec.fold, number)
+        runs.append(PlannedRun(run_id, spec.relocated(copies_in(store, files)), dataset, weights, files, spec))
+    return runs

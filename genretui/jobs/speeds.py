@@ -8,6 +8,8 @@ from genre_engine import SAMPLE_RATE
 from genre_engine.audio.room import BYTES_PER_SECOND, estimated_seconds
 from genre_engine.datasets.tracks import SYNTHETIC_SECONDS
 from genre_engine.spec.augments import Effect, always_applied, steps_of
+from genre_engine.spec.encoders import sources_of
+from genre_engine.spec.plugins import short_kind
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.clips import caches_clips
 from genretui.jobs.planner import PlannedRun
@@ -24,8 +26,9 @@ def _name() -> str:
 
 
 def _encoding(spec: RunSpec) -> str:
-    shape = [getattr(spec.encoder, name, 0) for name in ("image_size", "free_blocks")]
-    return f"encode {spec.encoder.kind} {shape} {spec.train.device} {spec.train.precision}"
+    shape = [getattr(one, key, 0) for one in sources_of(spec.encoder) for key in ("model", "image_size", "free_blocks")]
+    kinds = [short_kind(one.kind) for one in sources_of(spec.encoder)]
+    return f"encode {kinds} {shape} {spec.train.device} {spec.train.precision}"
 
 
 def _training(spec: RunSpec) -> str:
@@ -91,6 +94,7 @@ def _encoded(runs: Sequence[PlannedRun], seconds: float = _TRACK_SECONDS) -> flo
     # Under cross-validation a track takes both roles.
     roles = {(track.name, track.split == "train") for one in {run.dataset for run in runs} for track in one.tracks}
     scored = len(roles) - (training := sum(is_training for _, is_training in roles))
+    scored += len(dataset.part("test")) * len({one for run in runs for one in run.spec.score.degrade})
     if first.spec.encoder.trains:
         return (len(dataset.tracks) if first.spec.train.crops == "segments" else scored) * _segments(first, seconds)
     blocks = grouped(runs, lambda run: (run.spec.seed, run.spec.train.crops))

@@ -20,6 +20,7 @@ from genretui.jobs.planner import Plan, PlannedRun, plan_runs, runs_to_json
 from genretui.jobs.queue import Job, queued_jobs
 from genretui.jobs.saved_splits import save_split
 from genretui.jobs.tasks import grouped
+from genretui.store.copies import keep_copies
 from genretui.store.experiments import Experiment, Resources, read_experiments, save_preset, write_experiment
 from genretui.store.layout import Store
 from genretui.store.locks import Lock, lock, try_lock
@@ -129,6 +130,7 @@ def _enqueue(
     runs = [run for run in runs if run.id not in covered]
     if not runs:
         return
+    keep_copies(store, {path: place for run in runs for path, place in run.files.items()})
     env = _environment(resources)
     job = Job(store, f"{time.time_ns():020}-{os.getpid()}")
     device = runs[0].spec.train.device

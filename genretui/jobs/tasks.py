@@ -6,6 +6,7 @@ from typing import Literal
 
 from genre_engine.datasets.tracks import Track
 from genre_engine.keys import digest
+from genre_engine.spec.encoders import sources_of
 from genre_engine.training.clips import caches_clips
 from genretui.jobs.planner import PlannedRun
 
@@ -31,7 +32,7 @@ class Task:
 
 def encoder_key(run: PlannedRun) -> Hashable:
     """Runs with one key share their features."""
-    return run.spec.encoder, run.weights, run.spec.train.precision, run.spec.dataset.normalize
+    return sources_of(run.spec.encoder), run.weights, run.spec.train.precision, run.spec.dataset.normalize
 
 
 def grouped(runs: Iterable[PlannedRun], key: Callable[[PlannedRun], Hashable]) -> list[list[PlannedRun]]:
@@ -48,7 +49,7 @@ def _task(stage: Stage, runs: Sequence[PlannedRun], tracks: Sequence[Track], aft
 
 def _training_key(run: PlannedRun) -> Hashable:
     """Heads of one shape on a frozen encoder train together. An encoder that trains is one task."""
-    return run.spec.network if run.spec.encoder.trains else run.spec.network.head
+    return run.spec.network if run.spec.encoder.trains else (run.spec.encoder, run.spec.network.head)
 
 
 def tasks_for(runs: Sequence[PlannedRun]) -> list[Task]:

@@ -70,7 +70,7 @@ def main(root: str, job_id: str, number: str, alive_fd: str) -> None:
     worker = job.workers[int(number)]
     monitor = Monitor(job, worker, int(alive_fd))
     try:
-        tasks = tasks_for(runs_from_json(job.plan.read_bytes()))
+        tasks = tasks_for(runs_from_json(job.plan.read_bytes(), job.store))
         totals = {stage: sum(task.size for task in tasks if task.stage == stage) for stage in STAGES}
         monitor.state.stages = {stage: StageProgress(total=total) for stage, total in totals.items() if total}
         if slot := _wait_for_slot(job, worker, tasks, monitor):

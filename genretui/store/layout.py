@@ -52,6 +52,10 @@ class Store:
     def weights(self) -> Path:
         return self.root / "weights"
 
+    def fingerprints(self, data_digest: str) -> Path:
+        """Of a data set's training and validation tracks."""
+        return self.root / "fingerprints" / f"{data_digest}.safetensors"
+
     @property
     def scratch(self) -> Path:
         """The index, the queue and locks: nothing that a finished run needs."""

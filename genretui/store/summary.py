@@ -24,6 +24,8 @@ class Run(NamedTuple):
     parent: str | None
     fold: int | None = None
     left_out: int = 0  # files of its data set
+    data: str = ""  # its data set's digest, which the folds have in common
+    version: str = ""  # a short digest of the files that its settings name, which may change under them
 
     @classmethod
     def planned(cls, run_id: str, spec: dict[str, Any]) -> "Run":
@@ -32,6 +34,11 @@ class Run(NamedTuple):
 
     def section(self, name: str) -> dict[str, Any]:
         return table_of(self.parts[SECTIONS.index(name)])
+
+    @property
+    def cell(self) -> tuple[str, ...]:
+        """What it has in common with the runs that differ only in their seed and fold."""
+        return (*self.parts, self.version)
 
     @property
     def is_leaky(self) -> bool:

@@ -1,4 +1,4 @@
-"""The app: its four pages, the thread that watches the store, and what the pages do in common."""
+"""The app: its pages, the thread that watches the store, and what the pages do in common."""
 
 import gc
 import importlib
@@ -23,7 +23,7 @@ from genretui.text import counted, printable, printable_lines
 from genretui.tui.help import Help
 from genretui.tui.page import PAGES, Banner, Page
 from genretui.tui.theme import DARK, LIGHT
-from genretui.tui.widgets.dialogs import Ask, Choose
+from genretui.tui.widgets.dialogs import Ask, Choose, Confirm
 
 if TYPE_CHECKING:
     from genretui.tui.design.draft import Draft
@@ -141,6 +141,21 @@ class Genretui(App[str]):
                 self.call_later(then, answer)
 
         self.push_screen(dialog, answered)
+
+    def ask_where_to_save(self, name: str, save: Callable[[Path], object]) -> None:
+        """No file is overwritten unasked."""
+
+        def locate(text: str) -> tuple[Path, bool]:
+            path = Path(text.strip()).expanduser().resolve()
+            return path, path.exists()
+
+        def located(found: tuple[Path, bool]) -> None:
+            if found[1]:
+                self.ask(Confirm(f"{found[0]} exists. Overwrite it?"), lambda _: save(found[0]))
+            else:
+                save(found[0])
+
+        self.ask(Ask("Save as", name, is_path=True), lambda text: self.attempt(partial(locate, text), located))
 
     def delay_update(self, delay: float = 0) -> None:
         """Textual would hold back the paint for 50 ms after a change of screen, and drop layouts asked for by then."""

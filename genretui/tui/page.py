@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from genretui.tui.app import Genretui
 
 View = TypeVar("View")
-PAGES = ("design", "live", "runs", "audition")
+PAGES = ("design", "live", "runs", "audition", "compare")
 STATUS_LOOKS = {
     "finished": ("✓", "muted"),
     "running": ("▶", "accent"),

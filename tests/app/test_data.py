@@ -98,6 +98,23 @@ def test_tones_in_common_make_no_copies(tmp_path):
     assert cli_json("data", "check", "d")["duplicates"] == []
 
 
+def test_an_edit_is_a_copy_of_its_recording(tmp_path):
+    one, two, three, four = (samples_of(f"synthetic:{style}/0") for style in ("jazz", "rock", "house", "reggae"))
+    write_wav(tmp_path / "d/album.wav", np.concatenate([one, two, three, four, three[::-1]]))
+    write_wav(tmp_path / "d/edit.wav", np.concatenate([one, two, four[::-1], one[::-1], two[::-1]]))
+    assert cli_json("data", "check", "d")["duplicates"] == [["album.wav", "edit.wav"]]
+
+
+def test_runs_on_changed_data_are_not_pooled_with_earlier_ones(preset, tmp_path):
+    root = write_music(tmp_path / "d")
+    settings = sets(f"dataset.path={root}", "dataset.folds=2", "train.epochs=1", "augment={kind='none'}")
+    cli("run", preset, *settings)
+    write_wav(root / "mid/new.wav", tone(500))
+    cli("run", preset, *settings)
+    assert [run["out_of_fold"]["count"] for run in cli_json("show", "tiny")] == [18, 18, 19, 19]
+    assert "version" in cli("show", "tiny").stdout
+
+
 def test_folds_are_pooled_and_no_cell_is_chosen_on_a_test_fold(preset, store):
     settings = sets("dataset.folds=3", "train.epochs=1")
     runs = cli_json("run", preset, *settings)

@@ -45,7 +45,7 @@ def test_a_grid_runs_to_whole_run_folders_and_is_then_reused(preset, store, tmp_
             assert run[split]["accuracy"] == sum(hits) / 3
         record = json.loads((folder / "run.json").read_text())
         assert "mean" in safetensors.numpy.load_file(folder / "weights.safetensors")
-        assert "sequential.0.0.weight" in safetensors.numpy.load_file(moved / record["encoder_weights"]["file"])
+        assert "sequential.0.0.weight" in safetensors.numpy.load_file(moved / record["encoder_weights"]["files"][0])
     assert runs[0]["test"]["accuracy"] == 1
     assert "precision" in cli("show", runs[0]["id"][:8], "--runs", moved).stdout
     (manifest,) = moved.glob("experiments/*/split-*.csv")

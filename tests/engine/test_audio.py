@@ -11,13 +11,13 @@ import torch
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio.cache import audio_of
 from genre_engine.audio.crops import random_start, segment_starts
-from genre_engine.audio.decode import UnreadableAudio
+from genre_engine.audio.decode import UnreadableAudio, decode
 from genre_engine.audio.fingerprints import Fingerprints
 from genre_engine.audio.mel import MelDecibels
 from genre_engine.audio.room import check_room, undecoded
 from genre_engine.audio.survey import survey
 from genre_engine.cache import clear, prune, shards, size_of
-from genre_engine.datasets import load_dataset
+from genre_engine.datasets import list_dataset, load_dataset
 from genre_engine.datasets.digests import file_digest
 from genre_engine.datasets.tracks import Track
 from genre_engine.errors import InputError
@@ -34,9 +34,29 @@ def test_mono_is_the_mean_and_the_rate_is_converted(tmp_path):
 def test_tags_in_a_legacy_encoding_are_no_obstacle(tmp_path):
     path = write_wav(tmp_path / "tagged.wav", tone(440, 1))
     clean, content = samples_of(str(path)), path.read_bytes()
-    tags = b"LIST" + struct.pack("<I", 18) + b"INFOINAM" + struct.pack("<I", 6) + "Björk\0".encode("latin-1")
+    tags = b"LIST" + struct.pack("<I", 18) + b"INFOIART" + struct.pack("<I", 6) + "Björk\0".encode("latin-1")
     path.write_bytes(b"RIFF" + struct.pack("<I", len(content) + len(tags) - 8) + content[8:36] + tags + content[36:])
     np.testing.assert_array_equal(samples_of(str(path)), clean)
+    assert decode(str(path), len).artist == "Björk"
+
+
+@pytest.mark.parametrize("codec", ["flac", "mp3"])
+def test_an_unfinished_download_is_damaged(tmp_path, codec):
+    path = write_encoded(tmp_path / f"a.{codec}", np.random.default_rng(0).normal(0, 0.1, 20 * SAMPLE_RATE), codec)
+    content, tenth = path.read_bytes(), path.stat().st_size // 10
+    path.write_bytes(content[:tenth] + bytes(8 * tenth) + content[9 * tenth :])
+    with pytest.raises(UnreadableAudio, match="damaged"):
+        samples_of(path)
+
+
+def test_a_file_that_only_its_suffix_can_explain_is_read_once_that_is_right(tmp_path):
+    path, size = write_encoded(tmp_path / "d/a.mp3", tone(440), "mp3"), 3 << 20
+    cover = b"ID3\4\0\0" + bytes(size >> shift & 127 for shift in (21, 14, 7, 0)) + bytes(size)
+    path.write_bytes(cover + path.read_bytes())
+    for name in ("a.m4a", "a.mp3"):
+        path = path.rename(path.with_name(name))
+        (facts,) = survey(list_dataset(Unlabelled(path=str(path.parent))).tracks, 1).files.values()
+    assert not facts.fault
 
 
 def test_real_formats_are_read(real_data):

@@ -192,3 +192,22 @@ def test_shuffled_segments_are_a_tenth_of_each_genre_and_called_leaky(tmp_path):
     assert valid == test
     assert sum(track.genre == "Folk" for track in dataset.part("test")) == 6
     assert dataset.notices[0].startswith("Leaky")
+
+
+def test_music_that_starts_with_a_dot_is_no_hidden_file(tmp_path):
+    music = ["a/...And Justice for All/01.wav", "a/.38 Special.wav"]
+    path = lay_out(tmp_path / "d", [*tracks_in("a", "b"), *music, "a/.ipynb_checkpoints/0.wav", "a/._0 b.wav"])
+    assert {track.name for track in load_dataset(Folder(path=path)).tracks} == {*tracks_in("a", "b"), *music}
+
+
+def test_a_manifest_loses_no_rows_to_a_quote_and_no_split_to_its_heading(tmp_path):
+    names = tracks_in("a", "b", count=6)
+    rows = [f"{name},{name[0]},{n // 2},{SPLITS[n // 2 % 3]},title" for n, name in enumerate(names)]
+    (file := Path(lay_out(tmp_path, names), "m.csv")).write_text("\n".join(["path,genre,Artist Name,set,title", *rows]))
+    assert [(t.artist, t.split) for t in load_dataset(Csv(path=str(file))).tracks[1:3]] == [
+        ("0", "train"),
+        ("1", "valid"),
+    ]
+    file.write_text(file.read_text().replace("2,test,title", '2,test,"Heroes', 1))
+    with pytest.raises(InputError, match="line 6 opens a quote"):
+        load_dataset(Csv(path=str(file)))

@@ -8,7 +8,7 @@ import torch
 from genre_engine.cache import cache_root
 from genre_engine.compute import Compute
 from genre_engine.spec.augments import Radio
-from genre_engine.training.features import Features
+from genre_engine.training.feature_set import FeatureSet
 from genre_engine.training.table import gather
 from genretui import api
 
@@ -16,11 +16,11 @@ from genretui import api
 def encoded(preset, *settings, lanes=2, change=lambda features: None):
     """Each run's training features, and how many clips went through the encoder."""
     runs = api.plan(api.load_preset(preset, settings)).runs
-    features = Features(runs[0].spec, runs[0].weights, Compute("cpu", lanes))
-    change(features)
+    features = FeatureSet(runs[0].spec, runs[0].weights, Compute("cpu", lanes))
+    change(features.first)
     dataset = replace(runs[0].dataset, tracks=tuple({track.split: track for track in runs[0].dataset.tracks}.values()))
     table, parts = gather(dataset, [run.spec for run in runs], features)
-    return [table.take(own["train"].rows) for own in parts], features.encoded
+    return [table.take(own["train"].rows) for own in parts], features.first.encoded
 
 
 def test_each_distinct_clip_is_encoded_once(preset):

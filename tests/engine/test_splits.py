@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from genre_engine.datasets.division import divide
 from genre_engine.datasets.findings import FileFacts, Findings
-from genre_engine.datasets.groups import artist_key
+from genre_engine.datasets.groups import artist_key, groups_of
 from genre_engine.datasets.tracks import SPLITS, Listing, Track
 from genre_engine.errors import InputError
 from genre_engine.spec.datasets import Folder
@@ -104,3 +104,9 @@ def test_spellings_are_one_artist_and_placeholders_are_none():
     assert {artist_key(name) for name in same} == {"beatles"}
     assert not any(map(artist_key, ["Various Artists", "VA", "V.A.", "[Unknown Artist]", "n/a", "?", " "]))
     assert len({artist_key(name) for name in ["!!!", "Little Feat", "Little", "坂本龍一", "Variousness"]} - {""}) == 5
+
+
+def test_a_duo_goes_with_a_member_who_also_stands_alone():
+    names = ["Jay-Z", "Jay-Z/Kanye West", "Kanye West & JAY Z", "AC/DC", "Earth, Wind & Fire", "Wind & Water"]
+    groups = groups_of([Track(name, "", "a", artist=name, digest=name) for name in names], {}, by_artist=True)
+    assert [len(group) for group in groups.values()] == [3, 1, 1, 1]

@@ -1,11 +1,14 @@
 import contextlib
 import io
+import os
 import time
 
 from rich.console import Console
 
 from genretui.tui.app import Genretui
 from genretui.tui.design.form import SettingsForm
+
+PATIENCE = float(os.environ.get("GENRETUI_TEST_PATIENCE", 90))  # seconds
 
 
 class User:
@@ -43,14 +46,14 @@ class User:
         steps = paths.index(path) - paths.index(form.field.path)
         await self.press(*["down" if steps > 0 else "up"] * abs(steps))
 
-    async def until(self, condition, seconds=90):
+    async def until(self, condition, seconds=PATIENCE):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, f"timed out at\n{self.screen}"
             await self.pilot.pause(0.05)
         return value
 
-    async def sees(self, *texts, seconds=90):
+    async def sees(self, *texts, seconds=PATIENCE):
         await self.until(lambda: all(text in self.screen for text in texts), seconds)
 
 

@@ -112,7 +112,8 @@ def _decode(track: Track) -> Audio:
 
 def decoded(track: Track) -> Audio:
     """What the track's file holds, decoded now if the cache lacks it. Its facts say whether that is any audio."""
-    return _decode(track) if (audio := cached(track)) is None else audio
+    audio = cached(track)
+    return _decode(track) if audio is None or audio.facts.error else audio
 
 
 def audio_of(track: Track) -> Audio:

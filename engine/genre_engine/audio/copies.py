@@ -25,14 +25,29 @@ _LEAST_OVERLAP = 5 * SAMPLE_RATE
 _ALIKE_BY_LANDMARKS, _ALIKE_BY_SIGNS = 0.35, 0.6
 
 
+def _stretches(first: Audio, second: Audio, lag: int) -> Iterator[tuple[int, int]]:
+    """Where in the first track to compare: all of the overlap, and, as an edit shares less, where landmarks match."""
+    start, end = max(0, lag), min(len(first), len(second) + lag)
+    if end - start >= min(_LEAST_OVERLAP, 0.8 * min(len(first), len(second))):
+        yield start, end
+    _, here, there = np.intersect1d(first.landmarks["key"], second.landmarks["key"], return_indices=True)
+    places, others = (
+        a.landmarks["frame"][at].astype(int) * marks.LANDMARK_HOP for a, at in ((first, here), (second, there))
+    )
+    places = places[np.abs(places - others - lag) <= marks.LANDMARK_HOP].clip(start, end)
+    if len(places) and np.ptp(places) >= _LEAST_OVERLAP:
+        yield int(places.min()), int(places.max())
+
+
 def likeness(first: Audio, second: Audio, lag: int) -> float:
-    """The waveforms' correlation, as the median of nine places where they overlap.
+    return max((_correlation(first, second, lag, *ends) for ends in _stretches(first, second, lag)), default=0)
+
+
+def _correlation(first: Audio, second: Audio, lag: int, start: int, end: int) -> float:
+    """Of the waveforms, as the median of nine places.
 
     Spectra are half whitened, so that one loud tone in common does not count as the same recording.
     """
-    start, end = max(0, lag), min(len(first), len(second) + lag)
-    if end - start < min(_LEAST_OVERLAP, 0.8 * min(len(first), len(second))):
-        return 0
     size, found = min(_WINDOW, end - start), []
     for at in sorted({int(at) for at in np.linspace(start, end - size, 9)}):
         slow = np.stack([marks.slowed(first.clip(at, size, "peak")), marks.slowed(second.clip(at - lag, size, "peak"))])

@@ -19,6 +19,8 @@ from genre_engine.errors import InputError
 
 LONGEST_HOURS = 3
 _BLOCK = 1 << 15
+# ID3v1 and RIFF tags are Latin-1, whose bytes arrive escaped.
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(128, 256)}
 
 
 class UnreadableAudio(InputError):
@@ -44,15 +46,19 @@ def decode(source: str, take: Callable[[Samples], object]) -> FileFacts:
         return measured([synthesize(source.removeprefix(SYNTHETIC))])
     try:
         with _open(source) as container:
-            _check_length((container.duration or 0) / av.time_base)
-            facts, stream = measured(_blocks(container)), container.streams.audio[0]
+            _check_length(stated := (container.duration or 0) / av.time_base)
+            sound_bytes: list[int] = []
+            facts, stream = measured(_blocks(_frames(container, sound_bytes))), container.streams.audio[0]
+            # Neither sign is enough alone: a header may only guess the length, and a cover may fill half the file.
+            if 2 * facts.seconds < stated and 2 * sum(sound_bytes) < (container.size or 0):
+                raise UnreadableAudio(f"is damaged: only {facts.seconds:.1f} s of its {stated:.1f} s can be decoded")
             codec = stream.codec_context
             tags = {key.lower(): value for key, value in (container.metadata | stream.metadata).items()}
             return facts._replace(
                 codec=codec.codec.canonical_name,
                 rate=codec.sample_rate,
                 channels=codec.layout.nb_channels,
-                artist=(tags.get("artist") or tags.get("album_artist", "")).strip()[:200],
+                artist=(tags.get("artist") or tags.get("album_artist", "")).strip()[:200].translate(_LATIN_1),
             )
     except av.FFmpegError as error:
         raise UnreadableAudio(f"cannot be read as audio ({error.strerror})") from None
@@ -75,19 +81,23 @@ def _check_length(seconds: float) -> None:
         raise UnreadableAudio(f"is longer than the limit of {LONGEST_HOURS} hours")
 
 
-def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+def _frames(container: InputContainer, sound_bytes: list[int]) -> Iterator[av.AudioFrame]:
+    """Notes the size of each packet that decodes. A parser may have packed junk in with it, hence the cap."""
     if not container.streams.audio or container.streams.audio[0].codec_context is None:
         return
     for packet in container.demux(container.streams.audio[0]):
         try:
-            yield from packet.decode()
+            frames = packet.decode()
         except av.InvalidDataError:
             continue  # as players do: many MP3s have a bad frame or a stray tag
+        if frames:
+            sound_bytes.append(min(packet.size, 16 * frames[0].samples))
+        yield from frames
 
 
-def _blocks(container: InputContainer) -> Iterator[Samples]:
+def _blocks(decoded: Iterable[av.AudioFrame]) -> Iterator[Samples]:
     """A codec's frames are too small to convert one by one; a block is as large as stays in a core's cache."""
-    stretches = itertools.groupby(_frames(container), lambda f: (f.sample_rate, f.format.name, f.layout.nb_channels))
+    stretches = itertools.groupby(decoded, lambda f: (f.sample_rate, f.format.name, f.layout.nb_channels))
     for (rate, sample_format, _), frames in stretches:
         queue, resampler = av.AudioFifo(), soxr.ResampleStream(rate, SAMPLE_RATE, 1)
         to_float = None if sample_format == "fltp" else av.AudioResampler("flt")

@@ -34,7 +34,7 @@ def _decode_chunk(tracks: Sequence[Track]) -> int:
     return len(tracks)
 
 
-def _decode_all(tracks: Sequence[Track], processes: int) -> Iterator[int]:
+def decode_all(tracks: Sequence[Track], processes: int) -> Iterator[int]:
     """Yields how many more are done. PyAV holds the GIL, hence processes."""
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent)
     ahead: deque[Future[int]] = deque()
@@ -53,7 +53,7 @@ def survey(tracks: Sequence[Track], processes: int, progress: Callable[[int], ob
     if missing := undecoded(tracks):
         check_room(missing)
         done = len(tracks) - len(missing)
-        for more in _decode_all(missing, processes):
+        for more in decode_all(missing, processes):
             progress(done := done + more)
     if findings := Findings.recall(tracks):
         return findings
@@ -61,5 +61,5 @@ def survey(tracks: Sequence[Track], processes: int, progress: Callable[[int], ob
     files = {key: decoded(track).facts for key, track in distinct.items()}
     real = [track for key, track in distinct.items() if not files[key].fault and not track.source.startswith(SYNTHETIC)]
     findings = Findings(files, find_copies(real, lambda: progress(len(tracks))))
-    findings.remember()
+    findings.remember(tracks)
     return findings

@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genre_engine import plugins
 from genre_engine.augment import effects
 from genre_engine.augment.draws import Step
+from genre_engine.spec.plugins import is_plugin
 
 
 def augment(audio: Tensor, steps: Sequence[Sequence[Step]]) -> Tensor:
@@ -24,7 +26,20 @@ def augment(audio: Tensor, steps: Sequence[Sequence[Step]]) -> Tensor:
     return audio
 
 
+def _by_plugin(audio: Tensor, steps: Sequence[Step]) -> Tensor:
+    """A result of another length is cut, or padded with silence."""
+    clips = audio.cpu().numpy()
+    results = np.zeros_like(clips)
+    for clip, result, step in zip(clips, results, steps, strict=True):
+        changed = plugins.call(step.kind, clip, step.noise_key, dict(step.values))[: len(clip)]
+        result[: len(changed)] = changed
+    return torch.from_numpy(results).to(audio.device)
+
+
 def _apply(audio: Tensor, steps: Sequence[Step]) -> Tensor:
+    if is_plugin(steps[0].kind):
+        return _by_plugin(audio, steps)
+
     def gaussian(length: int) -> Tensor:
         # NumPy draws it, so that a clip has the same noise on every device.
         rows = [np.random.default_rng(step.noise_key).standard_normal(length, np.float32) for step in steps]

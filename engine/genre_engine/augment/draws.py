@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from genre_engine.keys import Place, keyed_bits, keyed_uniform
 from genre_engine.spec.augments import AugmentSpec, Effect, steps_of
@@ -14,13 +15,15 @@ class Step:
 
     kind: str
     version: int
-    values: tuple[tuple[str, float], ...]
+    values: tuple[tuple[str, Any], ...]  # numbers, except for a plug-in
     noise_key: int
 
 
-def draw_steps(augment: AugmentSpec, seed: int, track: str, view: int, *, always: bool = False) -> tuple[Step, ...]:
+def draw_steps(
+    augment: AugmentSpec, seed: int, track: str, view: int, *, always: bool = False, purpose: str = "augment"
+) -> tuple[Step, ...]:
     """The steps whose draw u is under their p, so the clips of a low p are among those of a higher one."""
-    return tuple(_drawn(steps_of(augment), (seed, "augment", track, view), always))
+    return tuple(_drawn(steps_of(augment), (seed, purpose, track, view), always))
 
 
 def _drawn(chain: Sequence[object], outer: tuple[Place, ...], always: bool) -> Iterator[Step]:

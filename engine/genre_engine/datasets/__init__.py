@@ -41,7 +41,7 @@ def _listed(spec: DatasetSpec, path: Path) -> tuple[list[Track], list[str]]:
         case Folder():
             return folder.list_tracks(path)
         case Csv():
-            return manifest.list_tracks(path), []
+            return manifest.list_tracks(path)
     return folder.list_unlabelled(path)
 
 

@@ -1,5 +1,6 @@
 """What a folder or a manifest holds, and what in it could spoil a score."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -56,7 +57,7 @@ def find_layout(path: Path) -> DatasetSpec:
     if known and all(".".join(name.rpartition("/")[2].split(".")[:2]) in known for name in names):
         return Gtzan(path=str(path))
     tops = {name.partition("/")[0] for name in names if "/" in name}
-    if tops and tops <= set("0123456789abcdef") and all(name.count("-") >= 2 for name in names):
+    if tops and tops <= set("0123456789abcdef") and all(re.search(r"-\d+-\d+\.mp3$", name) for name in names):
         return Mtat(path=str(path))
     return Folder(path=str(path)) if tops else Unlabelled(path=str(path))
 
@@ -85,6 +86,7 @@ def check_data(
     if isinstance(spec, Gtzan):  # with the 70 tracks that its split leaves out
         whole = list_dataset(spec.model_copy(update={"split": "shuffled-segments"}))
     findings = survey(whole.tracks, processes, lambda done: progress(done, len(whole.tracks)))
+    findings.remember(listing.tracks)
     prune()
     tracks, skipped = usable(whole, findings)
     splits, refusal = {track.name: track.split for track in listing.tracks}, ""

@@ -80,7 +80,7 @@ def _divide(spec: DatasetSpec, listing: Listing, findings: Findings | None, fold
             made = _cut_fold(groups, shares, seed, folds, fold, folded) if folded else cut(groups, shares, seed)
             tracks = [track for track in tracks if track.split != "train"]
             tracks += [t._replace(split=split) for split, part in made.items() for ts in part.values() for t in ts]
-            recipe = [SPLIT_VERSION, fractions, seed, by_artist, folds, fold, [t.artist for t in listing.tracks]]
+            recipe = [SPLIT_VERSION, fractions, seed, by_artist, folds, [t.artist for t in listing.tracks]]
         if crossing := crossing_artists(tracks):
             notices.append(f"Artists on more than one side of the split: {listed(crossing)}.")
     notices += _gaps(tracks) if spec.has_labels else []
@@ -92,6 +92,7 @@ def _divide(spec: DatasetSpec, listing: Listing, findings: Findings | None, fold
         dict(sorted(left_out.items())),
         listing,
         digest([listing.digest, recipe]) if recipe else listing.digest,
+        fold if folded else None,
         is_draft=findings is None,
         is_cut=is_cut,
         folded=folded,

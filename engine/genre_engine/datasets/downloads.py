@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from genre_engine.errors import InputError
-from genre_engine.files import free_bytes
+from genre_engine.files import free_bytes, replacing
 from genre_engine.spec.datasets import data_root
 
 # What is being done, the bytes done, and the bytes in all.
@@ -32,7 +32,7 @@ class Archive:
 
     @property
     def path(self) -> Path:
-        return data_root() / self.folder
+        return (data_root() / self.folder).resolve()
 
 
 @dataclass(frozen=True)
@@ -103,16 +103,17 @@ DOWNLOADS = {
 
 
 def _workshop(archive: Archive) -> Path:
-    return data_root() / ".downloads" / archive.path.name
+    return archive.path.with_name(f".{archive.path.name}.download")
 
 
 def get(download: Download, progress: Progress, mirror: str | None = None) -> None:
     """An interrupted download goes on where it stopped. `mirror` is an address that has the same files."""
-    had = sum(file.stat().st_size for one in download.missing for file in _workshop(one).glob("*.part"))
+    had = sum(file.stat().st_size for one in download.missing for file in _workshop(one).rglob("*"))
     needed = sum(one.unpacked_size for one in download.missing) + max((one.size for one in download.missing), default=0)
-    if needed - had > (free := free_bytes(data_root())):
+    home = download.archives[-1].path.parent
+    if download.missing and needed - had > (free := free_bytes(home)):
         raise InputError(
-            f"it needs {(needed - had) / 1e9:.1f} GB while it unpacks but {data_root()} has {free / 1e9:.1f} GB free; "
+            f"it needs {(needed - had) / 1e9:.1f} GB while it unpacks but {home} has {free / 1e9:.1f} GB free; "
             "free some space, or set GENRETUI_DATA to a folder on another disk"
         )
     for archive in download.missing:
@@ -122,14 +123,13 @@ def get(download: Download, progress: Progress, mirror: str | None = None) -> No
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InputError(f"another `genretui data get` is fetching {archive.path}") from None
-            files = []
-            for address, checksum in archive.parts.items():
+            files, whole = [], workshop / "whole"
+            for address, checksum in () if whole.exists() else archive.parts.items():
                 name = address.rpartition("/")[2]
                 files.append(workshop / f"{name}.part")
                 _fetch(f"{mirror.rstrip('/')}/{name}" if mirror else address, checksum, files[-1], progress)
             shutil.rmtree(unpacked := workshop / "unpacked", ignore_errors=True)
-            _unpack(_joined(files), unpacked, progress)
-            archive.path.parent.mkdir(parents=True, exist_ok=True)
+            _unpack(whole if whole.exists() else _joined(files), unpacked, progress)
             (unpacked / archive.inner).rename(archive.path)
             shutil.rmtree(workshop)
 
@@ -169,11 +169,12 @@ def _fetch(address: str, checksum: str, file: Path, progress: Progress) -> None:
 def _joined(files: list[Path]) -> Path:
     if len(files) == 1:
         return files[0]
-    with (whole := files[0].with_name("whole")).open("wb") as joined:
+    with replacing(whole := files[0].with_name("whole")) as joined:
         for file in files:
             with file.open("rb") as part:
                 shutil.copyfileobj(part, joined, _BLOCK)
-            file.unlink()
+    for file in files:
+        file.unlink()
     return whole
 
 

@@ -39,16 +39,18 @@ class Findings:
     files: Mapping[str, FileFacts]  # by digest
     recordings: Mapping[str, str]  # for each digest that has a copy in another form, one digest that stands for all
 
-    def remember(self) -> None:
-        write_shard(_memory(list(self.files)), json.dumps([self.files, self.recordings]))
+    def remember(self, tracks: Sequence[Track]) -> None:
+        write_shard(_memory(tracks), json.dumps([self.files, self.recordings]))
 
     @classmethod
     def recall(cls, tracks: Sequence[Track]) -> "Findings | None":
         with contextlib.suppress(OSError, ValueError, TypeError):
-            files, recordings = json.loads(_memory([track.digest for track in tracks]).read_bytes())
+            files, recordings = json.loads(_memory(tracks).read_bytes())
             return cls({key: FileFacts(*facts) for key, facts in files.items()}, recordings)
         return None
 
 
-def _memory(digests: Sequence[str]) -> Path:
-    return cache_root() / "listings" / f"{digest([AUDIO_VERSION, sorted(set(digests))])}.findings"
+def _memory(tracks: Sequence[Track]) -> Path:
+    """A file's suffix can decide how FFmpeg opens it."""
+    files = sorted({track.digest + track.source[-4:] for track in tracks})
+    return cache_root() / "listings" / f"{digest([AUDIO_VERSION, files])}.findings"

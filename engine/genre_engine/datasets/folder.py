@@ -1,6 +1,7 @@
 """Data sets laid out as one folder for each genre."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ _CLUTTER = {
     *("html", "nfo", "log", "cue", "lrc", "m3u", "m3u8", "pls", "sfv", "md5", "url", "ini", "db", "asd", "mf"),
     *("csv", "tsv", "json", "xml", "toml", "yaml", "xlsx", "npy", "py", "ipynb", "readme", "license", "checksums"),
 }
+# "...And Justice for All" and ".38 Special" are music.
+_HIDDEN = re.compile(r"\._.*|\.[A-Za-z]\S*|__MACOSX|@eaDir", re.DOTALL)
 
 
 def suffix_of(name: str) -> str:
@@ -30,7 +33,7 @@ def files_under(folder: str | Path, prefix: str = "", above: frozenset[str] = fr
     if (real := os.path.realpath(folder)) in above:
         return
     with os.scandir(folder) as scan:
-        entries = [entry for entry in scan if entry.name[0] != "." and entry.name not in ("__MACOSX", "@eaDir")]
+        entries = [entry for entry in scan if not _HIDDEN.fullmatch(entry.name)]
     for entry in entries:
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 (a link may be a loop)
             yield from files_under(entry.path, f"{prefix}{entry.name}/", above | {real})

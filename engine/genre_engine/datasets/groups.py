@@ -8,11 +8,14 @@ from functools import lru_cache
 from genre_engine.datasets.tracks import Track
 
 _GUESTS = re.compile(r"[\s(\[]+(feat|ft|featuring)\b\W*\w.*|;.*")
+_BETWEEN = re.compile(r"[/,&+]| (?:and|with|x|vs\.?) ", re.IGNORECASE)
 _NOBODY = re.compile(
-    r"various( ?artists?)?|v ?a|(artist )?unknown( ?artists?)?|(no )?artist|n ?a|none|null|nan|anon(ymous)?|"
+    r"various( ?(artist|composer|performer)( ?s)?)?|v ?a|(artist )?unknown( ?(artist|author|composer)s?)?|"
+    r"(no )?artist|n ?a|none|null|nan|anon(ymous)?|"
     r"compilation|soundtrack|ost|verschiedene( interpreten| kunstler)?|unbekannt(er (interpret|kunstler))?|"
     r"(artistes )?divers|artiste inconnu|multi interpretes|varios( artistas)?|artista desconocido|artisti vari|"
-    r"diverse artiesten|onbekende artiest|"
+    r"diverse (artiesten|interpreten)|onbekende artiest|artistes varies|varios interpretes|interprete desconocido|"
+    r"разные исполнители|群星|"
 )
 
 
@@ -57,6 +60,11 @@ def groups_of(tracks: Sequence[Track], recordings: Mapping[str, str], *, by_arti
             groups.join(track.digest, f"~artist {artist}")
         if track.block:
             groups.join(track.digest, f"~block {track.block}")
+    names = {track.artist: artist_key(track.artist) for track in tracks} if by_artist else {}
+    known = set(names.values()) - {""}
+    for name, artist in names.items():  # a duo's member counts only where they also stand alone
+        for member in known.intersection(map(artist_key, _BETWEEN.split(name))) if artist else ():
+            groups.join(f"~artist {artist}", f"~artist {member}")
     found: dict[str, list[Track]] = {}
     for track in tracks:
         found.setdefault(groups.root(track.digest), []).append(track)

@@ -2,8 +2,10 @@
 
 import csv
 import os
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from genre_engine.datasets.folder import AUDIO_SUFFIXES, suffix_of
 from genre_engine.datasets.tracks import SPLIT_NAMES, Dataset, Track, listed
 from genre_engine.errors import InputError, did_you_mean
 from genre_engine.files import path_from
@@ -31,8 +33,14 @@ def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
             continue
         if twice := [name for name in COLUMNS if header.count(name) > 1]:
             raise InputError(f"has the column {listed(twice)} twice")
-        rows = []
+        rows, line = [], reader.line_num
         for row in reader:
+            swallowed = (
+                part.strip('" ') for cell in row for text in cell.splitlines()[1:] for part in text.split(delimiter)
+            )
+            if any("." in part and suffix_of(part) in AUDIO_SUFFIXES for part in swallowed):
+                raise InputError(f"line {line + 1} opens a quote that takes in the rows after it; close or remove it")
+            line = reader.line_num
             cells = [from_cell(cell.strip()) for cell in row]
             if any(cells[len(header) :]):
                 raise InputError(f"line {reader.line_num} has more cells than the header; quote its text")
@@ -42,13 +50,34 @@ def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
     raise InputError("needs a header row with the columns path and genre")
 
 
-def list_tracks(file: Path) -> list[Track]:
+def _adopt_columns(rows: Sequence[dict[str, str]]) -> list[str]:
+    """A split or artists under another heading are used too, since passing them over would leak. Returns notices."""
+    headings, notices = list(dict.fromkeys(key for row in rows for key in row if key not in ("path", "genre"))), []
+    values = {heading: {row.get(heading, "").lower() for row in rows} - {""} for heading in headings}
+    candidates = {
+        "split": [
+            heading for heading in headings if len(values[heading]) > 1 and values[heading] <= SPLIT_NAMES.keys()
+        ],
+        "artist": [heading for heading in headings if "artist" in heading],
+    }
+    for column, found in candidates.items():
+        if found and column not in headings:
+            if len(found) > 1:
+                raise InputError(f"has the columns {listed(found)}; rename the one to use to {column}")
+            notices.append(f'The column "{found[0]}" is taken as the {column}.')
+            for row in rows:
+                row[column] = row.get(found[0], "")
+    return notices
+
+
+def list_tracks(file: Path) -> tuple[list[Track], list[str]]:
     try:
         rows = _rows(file)
     except csv.Error as error:
         raise InputError(f"not valid CSV: {error}") from None
     if not rows:
         raise InputError("lists no track")
+    notices, missing = _adopt_columns([row for _, row in rows]), []
     has_split = any(row.get("split") for _, row in rows)
     found: dict[str, Track] = {}
     folder = str(file.absolute().parent)
@@ -63,9 +92,11 @@ def list_tracks(file: Path) -> list[Track]:
         source = os.path.normpath(path_from(folder, row["path"]))
         if not os.path.lexists(source):
             hint = "; write it relative to the manifest" * (PureWindowsPath(row["path"]).drive != "")
-            raise InputError(f"line {line}: there is no file {row['path'] if hint else source}{hint}")
+            missing.append(f"line {line}: there is no file {row['path'] if hint else source}{hint}")
         track = Track("", source, row["genre"], SPLIT_NAMES.get(split, ""), row.get("artist", ""))
         if (first := found.setdefault(source, track)) != track and str(first).casefold() != str(track).casefold():
             raise InputError(f"line {line}: {source} is listed above with another genre, artist or split")
+    if missing:
+        raise InputError(listed(missing, 20))
     root = os.path.commonpath(list({source.rpartition("/")[0] or "/" for source in found})).rstrip("/")
-    return [track._replace(name=source[len(root) + 1 :]) for source, track in found.items()]
+    return [track._replace(name=source[len(root) + 1 :]) for source, track in found.items()], notices

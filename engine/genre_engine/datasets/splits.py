@@ -1,5 +1,6 @@
 """Cutting groups of tracks into parts of given sizes, genre by genre."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -9,7 +10,7 @@ from genre_engine.keys import keyed_uniform
 
 # Raised whenever the same files would be split otherwise.
 SPLIT_VERSION = 1
-_SEGMENTS = 6
+_SEGMENTS, _ATTEMPTS = 6, 8
 LEAKY_NOTICE = (
     "Leaky: segments of one song are in both training and test, so these scores overstate. They count segments, and "
     "validation is the test part."
@@ -18,15 +19,23 @@ TrackGroups = Mapping[str, Sequence[Track]]
 
 
 def cut(groups: TrackGroups, shares: Mapping[str, float], seed: int) -> dict[str, dict[str, Sequence[Track]]]:
-    """Each part's groups. Every genre is in every part, or it is an error.
+    """Each part's groups. Every genre is in every part, or it is an error."""
+    for attempt in range(_ATTEMPTS):  # groups that span genres can lead one order into a corner
+        with contextlib.suppress(InputError):
+            return _cut(groups, shares, seed, attempt)
+    return _cut(groups, shares, seed, 0)
 
-    Groups go, largest first, to the part that is furthest behind in their genres (Sainte-Laguë's rule).
-    """
+
+def _cut(
+    groups: TrackGroups, shares: Mapping[str, float], seed: int, attempt: int
+) -> dict[str, dict[str, Sequence[Track]]]:
+    """Groups go, largest first, to the part that is furthest behind in their genres (Sainte-Laguë's rule)."""
     sizes = {key: Counter(track.genre for track in group) for key, group in groups.items()}
     to_come = Counter(genre for own in sizes.values() for genre in own)
     placed = {genre: dict.fromkeys(shares, 0) for genre in to_come}
     parts: dict[str, dict[str, Sequence[Track]]] = {part: {} for part in shares}
-    for key in sorted(groups, key=lambda key: (-len(sizes[key]), -len(groups[key]), keyed_uniform(seed, "split", key))):
+    order = sorted(groups, key=lambda key: keyed_uniform(seed, "split", attempt, key))
+    for key in order if attempt else sorted(order, key=lambda key: (-len(sizes[key]), -len(groups[key]))):
         costs = dict.fromkeys(shares, 0.0)
         for genre, size in sizes[key].items():
             counts = placed[genre]

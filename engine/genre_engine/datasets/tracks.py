@@ -49,10 +49,15 @@ class Dataset:
     notices: tuple[str, ...] = ()  # what a reader of its scores should know
     left_out: Mapping[str, str] = field(default_factory=dict)  # why, by name
     listing: Listing = field(default_factory=lambda: Listing(()))
-    digest: str = ""  # of the listing and of how it is split, so the same for the draft
+    family: str = ""  # a digest of the listing and of how it is split, so the same for the draft and for every fold
+    fold: int | None = None
     is_draft: bool = False
     is_cut: bool = False  # whether any part of its split is made here
     folded: str | None = None  # under cross-validation, the split that the folds take turns to be
+
+    @cached_property
+    def digest(self) -> str:
+        return fold_digest(self.family, self.fold)
 
     @cached_property
     def genres(self) -> tuple[str, ...]:
@@ -68,6 +73,10 @@ class Dataset:
 
     def part(self, split: str) -> list[Track]:
         return [track for track in self.tracks if track.split == split]
+
+
+def fold_digest(family: str, fold: int | None) -> str:
+    return digest([family, fold]) if fold else family
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:

@@ -4,17 +4,24 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from genre_engine import plugins
 from genre_engine.compute import Compute
 from genre_engine.encoders import samplecnn
+from genre_engine.encoders.layers import Widths, side_by_side, widths_of
 from genre_engine.encoders.musicrecnet import MusicRecNetBlocks
 from genre_engine.encoders.weights import weights_file
 from genre_engine.errors import InputError, cause_of
-from genre_engine.spec.encoders import EncoderSpec, Handcrafted, MusicRecNet, SampleCnn
+from genre_engine.spec.encoders import Handcrafted, MusicRecNet, PartSpec, PluginEncoder, SampleCnn, Timm, Transformers
+
+if TYPE_CHECKING:
+    from genre_engine.encoders.audio_models import AudioModel
+    from genre_engine.encoders.timm_models import TimmModel
 
 _CPU_BATCH, _CUDA_BATCH = 4, 32
 
@@ -27,27 +34,67 @@ class Encoder:
     batch: int
     state: Mapping[str, Tensor]  # the weights as they were loaded
     free: Callable[[], nn.Module] | None = None  # a new copy of the part that trains, from `encode`'s output
+    widths: Widths = ()  # where `encode` gives every layer
+    config: str = ""  # whatever else it takes to build it again
+
+    def saved(self) -> bytes:
+        """A file that `load_encoder` takes as `stored`."""
+        tensors = {name: tensor.contiguous() for name, tensor in self.state.items()}
+        return safetensors.torch.save(tensors, {"config": self.config} if self.config else None)
 
 
-def precision_for(spec: EncoderSpec, asked: str, compute: Compute) -> str:
-    if isinstance(spec, Handcrafted):
+def precision_for(spec: PartSpec, asked: str, compute: Compute) -> str:
+    if isinstance(spec, Handcrafted | PluginEncoder):
         return "fp32"
     return asked if asked != "auto" else "bf16" if compute.has_bf16 else "fp32"
 
 
-def load_encoder(spec: EncoderSpec, weights_id: str, precision: str, compute: Compute) -> Encoder:
+def _by_plugin(spec: PluginEncoder, audio: Tensor) -> Tensor:
+    (clip,) = audio.cpu().numpy()
+    return torch.from_numpy(plugins.call(spec.kind, clip, 0, dict(spec.params)))[None]
+
+
+def _layered(
+    spec: Timm | Transformers, stored: Path | None, dtype: torch.dtype, device: torch.device, batch: int
+) -> Encoder:
+    saved = None
+    if stored:
+        with safetensors.safe_open(stored, "pt") as file:
+            saved = safetensors.torch.load_file(stored), file.metadata()["config"]
+    model: TimmModel | AudioModel
+    if isinstance(spec, Timm):
+        from genre_engine.encoders import timm_models  # takes seconds
+
+        model = timm_models.TimmModel(spec, saved, dtype, device)
+    else:
+        from genre_engine.encoders import audio_models
+
+        model = audio_models.AudioModel(spec, saved, dtype, device)
+    with torch.inference_mode():
+        widths = widths_of(model(torch.zeros(1, spec.clip_samples, device=device)))
+    return Encoder(lambda audio: side_by_side(model(audio)), batch, model.state, None, widths, model.config)
+
+
+def load_encoder(
+    spec: PartSpec, weights_id: str, precision: str, compute: Compute, stored: Path | None = None
+) -> Encoder:
+    """`stored` has its weights, in place of where its spec says they are."""
     if isinstance(spec, Handcrafted):
         from genre_engine.encoders.handcrafted import handcrafted
 
         return Encoder(handcrafted, 1, {})
+    if isinstance(spec, PluginEncoder):
+        return Encoder(partial(_by_plugin, spec), 1, {})
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     batch = _CPU_BATCH if compute.on_cpu else _CUDA_BATCH
+    if isinstance(spec, Timm | Transformers):
+        return _layered(spec, stored, dtype, compute.device, batch)
     if isinstance(spec, SampleCnn):
         plain = samplecnn.SampleCNN()
-        if spec.weights == "random":
+        if spec.weights == "random" and not stored:
             plain.randomize()
         else:
-            _load_into(plain, weights_file(spec, weights_id))
+            _load_into(plain, stored or weights_file(spec, weights_id))
         if spec.trains:
             free = partial(samplecnn.TrainableSampleCNN, plain, spec.free_blocks)
             return Encoder(lambda audio: audio, batch, plain.state_dict(), free)
@@ -58,7 +105,7 @@ def load_encoder(spec: EncoderSpec, weights_id: str, precision: str, compute: Co
         return Encoder(
             images.MelFront(spec.image_size, compute.device), batch, {}, partial(MusicRecNetBlocks, spec.dropout)
         )
-    path, network = weights_file(spec, weights_id), images.plain_network(spec)
+    path, network = stored or weights_file(spec, weights_id), images.plain_network(spec)
     _load_into(network, path)
     frozen, rest = images.split(network, spec.free_blocks)
     front = images.FrozenFront(frozen, spec.image_size, dtype, compute.device)

@@ -6,9 +6,20 @@ from pathlib import Path
 from genre_engine.cache import cache_root
 from genre_engine.datasets.digests import file_digest, remembered_digest
 from genre_engine.errors import InputError, cause_of, is_disk_full
-from genre_engine.keys import RUN_ID
-from genre_engine.spec.encoders import EfficientNet, EncoderSpec, Handcrafted, MusicRecNet, SampleCnn, Vgg
+from genre_engine.keys import RUN_ID, digest
+from genre_engine.spec.encoders import (
+    EfficientNet,
+    EncoderSpec,
+    PartSpec,
+    SampleCnn,
+    Timm,
+    Transformers,
+    Vgg,
+    parts_of,
+    sources_of,
+)
 
+JOINT = " + "
 CLMR_URL = "https://github.com/Spijkervet/CLMR/releases/download/2.0/clmr_checkpoint_10000.zip"
 CLMR_FILE = "clmr_checkpoint_10000.pt"
 # The hub's repository, and the digest of its model.safetensors.
@@ -22,12 +33,24 @@ _PINNED = {"random": "kaiming-normal-1", "clmr": CLMR_URL}
 
 def parent_of(spec: EncoderSpec) -> str | None:
     """The id of the pre-training run whose weights it starts from."""
-    return spec.weights if isinstance(spec, SampleCnn) and RUN_ID.fullmatch(spec.weights) else None
+    weights = (part.weights for part in parts_of(spec) if isinstance(part, SampleCnn))
+    return next(filter(RUN_ID.fullmatch, weights), None)
 
 
 def weights_id(spec: EncoderSpec) -> str:
-    """A pinned name, a run's id or the file's digest. Downloads nothing."""
-    if isinstance(spec, Handcrafted | MusicRecNet):
+    """For each source, a pinned name, a run's id or the files' digest. Downloads nothing."""
+    return JOINT.join(map(_own_id, sources_of(spec)))
+
+
+def _own_id(spec: PartSpec) -> str:
+    if isinstance(spec, Timm):
+        return f"{spec.weights} {spec.model}"
+    if isinstance(spec, Transformers):
+        if not Path(spec.model).is_absolute():
+            return spec.model
+        files = sorted(file for file in Path(spec.model).glob("*") if file.suffix in (".json", ".safetensors", ".bin"))
+        return digest([(file.name, _digest_of(str(file))) for file in files])
+    if not isinstance(spec, SampleCnn | EfficientNet | Vgg):
         return "none"
     if spec.weights == "imagenet":
         return _IMAGENET[spec.kind][1]

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import model_validator
 
 from genre_engine.spec.base import Drawn, Range, Spec, Table, broken_rule, setting, settings_of, span
+from genre_engine.spec.plugins import Plugin
 
 LOWEST_HZ, HIGHEST_HZ = 20, 11_000
 # A narrower band would ring for over a second.
@@ -204,19 +205,29 @@ EffectSpec = (
 )
 
 
+class PluginEffect(Plugin, Effect):
+    uses_noise = True
+
+    def draw(self, uniform: Callable[[str], float]) -> dict[str, Any]:
+        return {k: v.min + uniform(k) * (v.max - v.min) if isinstance(v, Range) else v for k, v in self.params}
+
+
+StepSpec = EffectSpec | PluginEffect
+
+
 class Chain(Spec):
     """Effects in order, each with its own p."""
 
-    chain: tuple[EffectSpec, ...]
+    chain: tuple[StepSpec, ...]
 
     def table(self) -> Table:
         return {"chain": [step.table() for step in self.chain]}
 
 
-AugmentSpec = EffectSpec | Chain
+AugmentSpec = StepSpec | Chain
 
 
-def steps_of(augment: AugmentSpec) -> tuple[EffectSpec, ...]:
+def steps_of(augment: AugmentSpec) -> tuple[StepSpec, ...]:
     return augment.chain if isinstance(augment, Chain) else (augment,)
 
 

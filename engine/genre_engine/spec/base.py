@@ -11,7 +11,7 @@ from pydantic_core import PydanticCustomError
 from genre_engine.keys import RUN_ID
 
 Table = dict[str, Any]
-Form = Literal["integer", "number", "drawn", "switch", "choice", "path", "parts", "text"]
+Form = Literal["integer", "number", "drawn", "switch", "choice", "path", "parts", "tables", "text"]
 
 
 class Spec(BaseModel):
@@ -27,8 +27,8 @@ class Spec(BaseModel):
     def _within_limits(cls, value: object, info: ValidationInfo) -> object:
         described = settings_of(cls).get(info.field_name or "")
         if described and described.low is not None and described.high is not None:
-            assert isinstance(value, int | float | Range)
-            least, most = span(value)
+            assert isinstance(value, int | float | Range | str | tuple)
+            least, most = span(len(value) if isinstance(value, str | tuple) else value)
             if least < described.low or most > described.high:
                 raise ValueError("out of range")
         return value
@@ -63,7 +63,7 @@ def broken_rule(key: str, rule: str) -> PydanticCustomError:
 
 
 def setting(default: Any, help: str, low: float | None = None, high: float | None = None, **more: Any) -> Any:
-    """Declare a field. `more` holds any of `Setting`'s unit, step, names and takes_run."""
+    """Declare a field. `more` holds any of `Setting`'s unit, step, names, takes_run, of and form."""
     return Field(default, description=help, json_schema_extra={"low": low, "high": high, **more})
 
 
@@ -81,6 +81,7 @@ class Setting:
     step: float = 0  # one press of an arrow key
     names: tuple[str, ...] = ()  # the choices, or the words that a path setting also takes
     takes_run: bool = False  # a path setting that also takes a run's id
+    of: str = ""  # the section whose tables a list of tables holds
 
     def is_name(self, value: str) -> bool:
         """Whether the value of a path setting stands for something other than a file."""
@@ -95,6 +96,8 @@ class Setting:
             return f"{names}{', a run id' * self.takes_run} or the path of a file" if names else "a path"
         if self.form == "text":
             return f"text of {self.low} to {self.high} characters"
+        if self.form == "tables":
+            return f"a list of {self.low} to {self.high} `{self.of}` tables"
         if self.form == "switch":
             return "true or false"
         if self.form == "parts":
@@ -116,7 +119,7 @@ def settings_of(model: type[Spec]) -> Mapping[str, Setting]:
         if not isinstance(field.json_schema_extra, dict):
             continue
         more: Table = dict(field.json_schema_extra)
-        form = _FORMS.get(field.annotation, "parts")
+        form = more.pop("form", None) or ("tables" if "of" in more else _FORMS.get(field.annotation, "parts"))
         if get_origin(field.annotation) is Literal:
             form, more["names"] = "choice", get_args(field.annotation)
         default = None if field.is_required() else field.default

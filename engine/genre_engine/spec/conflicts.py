@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from genre_engine.spec.encoders import PRETRAINED, SampleCnn
+from genre_engine.keys import RUN_ID
+from genre_engine.spec.encoders import PRETRAINED, Joined, SampleCnn
 from genre_engine.spec.heads import Svm
 from genre_engine.spec.problems import Problem
 from genre_engine.spec.run import RunSpec
@@ -13,6 +14,14 @@ def wants_pretraining(run: RunSpec) -> bool:
 
 
 def _within(run: RunSpec) -> Iterator[Problem]:
+    if isinstance(run.encoder, Joined):
+        weights = {part.weights for part in run.encoder.parts if isinstance(part, SampleCnn)}
+        if any(part.trains for part in run.encoder.parts):
+            yield Problem("encoder.parts", "must all be frozen")
+        if PRETRAINED in weights or len(list(filter(RUN_ID.fullmatch, weights))) > 1:
+            yield Problem("encoder.parts", "may take the weights of one pre-training run, by its id")
+    if isinstance(run.head, Svm) and run.head.refit and run.dataset.is_leaky:
+        yield Problem("head.refit", 'must be false, since under "shuffled-segments" validation is the test')
     if run.dataset.is_leaky and getattr(run.dataset, "folds", 1) > 1:
         yield Problem("dataset.folds", 'must be 1, since the split is "shuffled-segments"')
     if run.is_pretraining:

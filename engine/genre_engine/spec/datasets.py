@@ -43,7 +43,7 @@ class _Public(_Dataset):
     @classmethod
     def _where_it_was_put(cls, table: Table) -> Table:
         folder = data_root() / cls.model_fields["kind"].default
-        return {"path": str(folder)} | table if folder.is_dir() else table
+        return {"path": str(folder)} | table if any(folder.glob("[!.]*")) else table
 
 
 class Demo(_Labelled):

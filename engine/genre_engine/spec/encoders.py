@@ -1,10 +1,12 @@
 """Settings of the encoders."""
 
 import math
+from functools import cache
 from typing import ClassVar, Literal
 
 from genre_engine import SAMPLE_RATE
-from genre_engine.spec.base import Spec, setting
+from genre_engine.spec.base import Spec, Table, setting
+from genre_engine.spec.plugins import Plugin
 
 SAMPLECNN_BLOCKS = 11
 # As SampleCNN's weights: those of the contrastive runs in the same preset.
@@ -104,4 +106,82 @@ class Handcrafted(_Encoder):
         return 117
 
 
-EncoderSpec = SampleCnn | EfficientNet | Vgg | MusicRecNet | Handcrafted
+class Layered(_Encoder):
+    """One pass keeps the statistics of every layer."""
+
+    kind: str
+    model: str
+    layer: int = setting(-1, "The layer whose output is used, from 0; −1 is the last. All share one pass.", -200, 200)
+    pool: Literal["mean", "mean-std"] = setting("mean-std", "The layer's mean over the clip, or its deviation too.")
+
+
+class Timm(Layered):
+    """Any of timm's image models, frozen, on mel images of 5 s at the model's own size."""
+
+    kind: Literal["timm"] = "timm"
+    model: str = setting("resnet18.a1_in1k", "Its name in timm.", 1, 1000, form="text")
+    weights: Literal["published", "random"] = setting("published", "timm's weights, or a fixed random start.")
+
+    @property
+    def cached_values(self) -> int:
+        return 5000  # a guess, until the model is loaded
+
+
+class Transformers(Layered):
+    """Whisper's encoder, wav2vec 2, AST or CLAP, frozen, on 5 s at the model's own sample rate."""
+
+    kind: Literal["transformers"] = "transformers"
+    model: str = setting(
+        "openai/whisper-base", "Its name on the Hugging Face hub, or its folder.", 1, 1000, form="text"
+    )
+
+    @property
+    def cached_values(self) -> int:
+        return 20_000  # twelve layers of 768, as most have
+
+
+class PluginEncoder(Plugin, _Encoder):
+    @property
+    def cached_values(self) -> int:
+        return 1000
+
+
+BuiltInPart = SampleCnn | EfficientNet | Vgg | MusicRecNet | Handcrafted | Timm | Transformers
+PartSpec = BuiltInPart | PluginEncoder
+
+
+class Joined(_Encoder):
+    """Several frozen encoders' features side by side, on the longest of their clips."""
+
+    kind: Literal["joined"] = "joined"
+    parts: tuple[PartSpec, ...] = setting(
+        ..., 'Such as [{ kind = "transformers" }, { kind = "handcrafted" }].', 2, 16, of="encoder"
+    )
+
+    @property
+    def clip_samples(self) -> int:  # type: ignore[override]
+        return max(part.clip_samples for part in self.parts)
+
+    @property
+    def cached_values(self) -> int:
+        return sum(source.cached_values for source in sources_of(self))
+
+    def table(self) -> Table:
+        return {"kind": self.kind, "parts": [part.table() for part in self.parts]}
+
+
+EncoderSpec = PartSpec | Joined
+
+
+def parts_of(encoder: EncoderSpec) -> tuple[PartSpec, ...]:
+    return encoder.parts if isinstance(encoder, Joined) else (encoder,)
+
+
+@cache
+def source_of(part: PartSpec) -> PartSpec:
+    """What is run to get its features, which every layer of one model has in common."""
+    return part.model_copy(update={"layer": -1, "pool": "mean-std"}) if isinstance(part, Layered) else part
+
+
+def sources_of(encoder: EncoderSpec) -> tuple[PartSpec, ...]:
+    return tuple(dict.fromkeys(map(source_of, parts_of(encoder))))

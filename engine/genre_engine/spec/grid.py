@@ -2,16 +2,18 @@
 
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
-from genre_engine.spec.augments import LONGEST_CHAIN, Chain
-from genre_engine.spec.base import Setting, Spec, Table, settings_of
+from genre_engine.spec.augments import LONGEST_CHAIN, Chain, Effect
+from genre_engine.spec.base import Range, Setting, Spec, Table, settings_of
 from genre_engine.spec.conflicts import conflicts
 from genre_engine.spec.overrides import as_list, merge
+from genre_engine.spec.plugins import Plugin, is_plugin
 from genre_engine.spec.problems import (
     PresetError,
     Problem,
@@ -21,7 +23,7 @@ from genre_engine.spec.problems import (
     unknown_key,
     wrong_value,
 )
-from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, SECTIONS, RunSpec
+from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, PLUGINS, SECTIONS, RunSpec
 
 MOST_RUNS = 10_000
 LONGEST_NAME = 100
@@ -84,11 +86,40 @@ class _Reader:
             return self.refuse(Problem(where, f"is {shown(table)} but must be a table{example}"))
         if section == "augment" and "chain" in table and not in_chain:
             return self.chain(table, where)
+        kinds = as_list(table.get("kind"))
+        if plugins := [kind for kind in kinds if is_plugin(kind) and section in PLUGINS]:
+            return self.plugins(section, table, where, plugins, [kind for kind in kinds if kind not in plugins])
         models = [PLAIN[section]] if section in PLAIN else self.models(section, table, where)
         known = dict.fromkeys(key for model in models for key in model.model_fields)
         if models:
             self.problems += [unknown_key(where, key, known) for key in table if key not in known]
         return _Options.either([self.model(model, table, where) for model in models])
+
+    def plugins(self, section: str, table: Table, where: str, kinds: list[str], others: list[Any]) -> _Options:
+        """A plug-in takes every key. Built-in kinds beside it take those that they have."""
+        model, settings = PLUGINS[section], settings_of(PLUGINS[section])
+        axes = {key: _axis(value, None) for key, value in (table | {"kind": kinds}).items()}
+        for file in {kind.rpartition(":")[0] for kind in kinds if not os.path.isfile(kind.rpartition(":")[0])}:  # noqa: PTH113
+            self.refuse(Problem(f"{where}.kind", f"names {shown(file)}, which is no file"))
+
+        def make() -> Iterator[Spec]:
+            for values in itertools.product(*axes.values()):
+                cell = dict(zip(axes, values, strict=True))
+                wrong = [key for key in cell if key != "kind" and not _takes(model, {"kind": "", key: cell[key]})]
+                for key in wrong:
+                    described = settings.get(key)
+                    allowed = (
+                        described.allowed
+                        if described
+                        else "a number, text, { value = [...] } or an effect's { min, max }"
+                    )
+                    self.refuse(Problem(f"{where}.{key}", f"is {shown(cell[key])} but must be {allowed}"))
+                if not wrong:
+                    yield model.of(cell)
+
+        built_in = self.models(section, table | {"kind": others}, where) if others else []
+        own = _Options(math.prod(map(len, axes.values())), make)
+        return _Options.either([*(self.model(one, table, where) for one in built_in), own])
 
     def models(self, section: str, table: Table, where: str) -> list[type[Spec]]:
         described = Setting("kind", "choice", None, "", names=tuple(KINDS[section]))
@@ -109,26 +140,52 @@ class _Reader:
         axes = [self.table("augment", s, f"{where}.chain[{i}]", in_chain=True) for i, s in enumerate(steps)]
         return _Options.crossed(axes, lambda chain: Chain(chain=chain))
 
+    def tables(self, value: Any, described: Setting, where: str) -> _Options:
+        """Joined encoders' axes cross. Degradations are no axis: each run takes all that they expand to."""
+        if not isinstance(value, list) or len(value) > (described.high or 0):
+            return self.refuse(wrong_value(where, value, described))
+        each = [self.table(described.of, table, f"{where}[{index}]") for index, table in enumerate(value)]
+        if described.of == "encoder":
+            return _Options.crossed(each, tuple)
+        if (every := _Options.either(each)).count > (described.high or 0):
+            return self.refuse(Problem(where, f"expands to {every.count:,} but must be {described.allowed}"))
+        return _Options(1, lambda: iter([tuple(dict.fromkeys(every.make()))]))
+
     def model(self, model: type[Spec], table: Table, where: str) -> _Options:
-        settings = settings_of(model)
-        axes = {key: _axis(value, settings[key]) for key, value in table.items() if key in settings}
+        settings, axes = settings_of(model), {}
+        for key in (key for key in table if key in settings):
+            if settings[key].of:
+                axes[key] = self.tables(table[key], settings[key], f"{where}.{key}")
+            else:
+                values = _axis(table[key], settings[key])
+                axes[key] = _Options(len(values), values.__iter__)
 
         def make() -> Iterator[Spec]:
-            for values in itertools.product(*axes.values()):
+            for values in itertools.product(*(axis.make() for axis in axes.values())):
                 cell = dict(zip(axes, values, strict=True))
                 self.problems += path_problems(model, cell, where)
                 try:
                     yield model.model_validate(cell)
                 except ValidationError as error:
-                    self.problems += problems_in(error, model, cell, where)
+                    self.problems += problems_in(
+                        error, model, table | {k: v for k, v in cell.items() if not settings[k].of}, where
+                    )
 
-        return _Options(math.prod(map(len, axes.values())), make)
+        return _Options(math.prod(axis.count for axis in axes.values()), make)
 
 
-def _axis(value: Any, described: Setting) -> list[Any]:
+def _takes(model: type[Plugin], table: Table) -> bool:
+    try:
+        drawn = any(isinstance(value, Range) for _, value in model.of(table).params)
+    except ValueError:
+        return False
+    return issubclass(model, Effect) or not drawn
+
+
+def _axis(value: Any, described: Setting | None) -> list[Any]:
     """The values that a setting takes across the grid."""
     is_axis = isinstance(value, list) and len(value) > 0
-    if is_axis and described.form == "parts":
+    if is_axis and described and described.form == "parts":
         is_axis = isinstance(value[0], list | dict)
     values = value if is_axis else [value]
     return [v["value"] if isinstance(v, dict) and set(v) == {"value"} else v for v in values]

@@ -50,6 +50,9 @@ class Svm(SvmSettings):
     """An RBF support vector machine on the encoder's features."""
 
     kind: Literal["svm"] = "svm"
+    refit: bool = setting(
+        False, "Once validation is scored, fit again with its clips too, for the test and for predict."
+    )
 
 
 class SvmOnHidden(SvmSettings, _Dense):

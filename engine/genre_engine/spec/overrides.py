@@ -9,16 +9,22 @@ from typing import Any
 
 from genre_engine.errors import InputError
 from genre_engine.spec.base import Table, settings_of
-from genre_engine.spec.run import DEFAULT_KINDS, KINDS
+from genre_engine.spec.plugins import is_plugin
+from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN
 
 _KEY = re.compile(r"([\w-]+)(?:\[(\d{1,9})\])?")
 _RANGE = re.compile(r"(\S+?)\s*\.\.\s*(\S+)")
 _DECIMAL_COMMA = re.compile(r"-?0,\d+")
-_TEXT_KEYS = ("name", "path", "weights")
+_TEXT_KEYS = ("name", "path", "weights", "model")
 
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _is_whole(key: str) -> bool:
+    models = (*PLAIN.values(), *(model for kinds in KINDS.values() for model in kinds.values()))
+    return key == "seeds" or any(key in own and own[key].form == "integer" for own in map(settings_of, models))
 
 
 def parse_value(key: str, text: str) -> Any:
@@ -30,12 +36,12 @@ def parse_value(key: str, text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except (ValueError, RecursionError):
         pass
-    if key == "name":
+    if key == "name" or (is_plugin(text) and "," not in text):
         return text
     if text.startswith("[") and text.endswith("]") and "[" not in text[1:]:
         return [parse_value(key, item) for item in text[1:-1].split(",") if item.strip()]
     # "0,5" may be a decimal comma, so it stays text and is refused.
-    if "," in text and not re.search(r"[\[\]{}]", text) and (key == "seeds" or not _DECIMAL_COMMA.fullmatch(text)):
+    if "," in text and not re.search(r"[\[\]{}]", text) and (_is_whole(key) or not _DECIMAL_COMMA.fullmatch(text)):
         return parse_value(key, f"[{text}]")
     if ends := _RANGE.fullmatch(text):
         return {"min": parse_value(key, ends[1]), "max": parse_value(key, ends[2])}
@@ -60,6 +66,8 @@ def keys_taken(section: str, table: Table) -> set[str] | None:
     if "chain" in table:
         return {"chain"}
     kinds = as_list(table.get("kind", DEFAULT_KINDS.get(section)))
+    if any(map(is_plugin, kinds)):
+        return {*table, "p"} if section == "augment" else set(table)
     models = KINDS.get(section, {})
     if not all(isinstance(kind, str) and kind in models for kind in kinds):
         return None
@@ -71,7 +79,11 @@ def with_kind(section: str, table: Table, kind: Any) -> Table:
     taken = keys_taken(section, {"kind": kind})
     # Weights belong to one network: "random" must not follow a switch to another.
     same = set(map(str, as_list(kind))) <= set(map(str, as_list(table.get("kind", DEFAULT_KINDS.get(section)))))
-    kept = {k: v for k, v in table.items() if (taken is None or k in taken) and (same or k != "weights")}
+    kept = {
+        k: v
+        for k, v in table.items()
+        if (taken is None or k in taken) and (same or k not in ("weights", "model", "pool"))
+    }
     return kept | {"kind": kind}
 
 

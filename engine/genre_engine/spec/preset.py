@@ -4,7 +4,7 @@ import copy
 import os
 import tomllib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from genre_engine.spec.augments import AugmentSpec
 from genre_engine.spec.base import Setting, Table, settings_of
 from genre_engine.spec.grid import expand, expand_section, variants_of
 from genre_engine.spec.overrides import as_list, assign
+from genre_engine.spec.plugins import is_plugin, with_files
 from genre_engine.spec.run import KINDS, RunSpec
 
 LARGEST_BYTES = 1_000_000
@@ -48,10 +49,14 @@ class Preset:
         for scope in _tables([table, *as_list(table.get("variant"))]):
             for section, key in _PATH_KEYS.items():
                 described = [found for model in KINDS[section].values() if (found := settings_of(model).get(key))]
-                for part in _tables(scope.get(section)):
-                    if key in part:
+                outer = _tables(scope.get(section))
+                for part in (*outer, *(inner for one in outer for inner in _tables(one.get("parts")))):
+                    if key in part and not is_plugin(part.get("kind")):
                         part[key] = _absolute(part[key], folder, described)
-        return Preset(table, self.source)
+                    if part.get("kind") == "transformers" and "model" in part:
+                        models = [_if_there(name, folder, os.path.isdir) for name in as_list(part["model"])]
+                        part["model"] = models if isinstance(part["model"], list) else models[0]
+        return Preset(with_files(table, lambda text: _if_there(text, folder, os.path.isfile)), self.source)
 
     def with_settings(self, assignments: Sequence[str]) -> "Preset":
         """The preset after `--set`, whose paths start from the shell's folder."""
@@ -65,6 +70,12 @@ class Preset:
 
 def _tables(value: Any) -> list[Table]:
     return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def _if_there(value: Any, folder: Path, is_there: Callable[[str], bool]) -> Any:
+    """Text that is a path only if something is there."""
+    is_path = isinstance(value, str) and value and is_there(path_from(folder, value))
+    return os.path.realpath(path_from(folder, value)) if is_path else value
 
 
 def _absolute(value: Any, folder: Path, described: Sequence[Setting]) -> Any:

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from genre_engine.spec.base import Spec, setting
+from genre_engine.spec.augments import AugmentSpec
+from genre_engine.spec.base import Spec, Table, setting
 
 
 class Train(Spec):
@@ -43,3 +44,9 @@ class Score(Spec):
     chunks: Literal["all", "first"] = setting(
         "all", "Average the probabilities of all of a track's consecutive chunks, or take the first."
     )
+    degrade: tuple[AugmentSpec, ...] = setting(
+        (), 'Also score the test tracks under each of these, such as [{ kind = "radio" }].', 0, 64, of="augment"
+    )
+
+    def table(self) -> Table:
+        return {"chunks": self.chunks} | ({"degrade": [one.table() for one in self.degrade]} if self.degrade else {})

@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from genre_engine.keys import digest
-from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, effects_of
-from genre_engine.spec.base import Spec, Table, kinds_of
+from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, PluginEffect, effects_of
+from genre_engine.spec.base import Spec, Table, kinds_of, settings_of
 from genre_engine.spec.datasets import DatasetSpec
-from genre_engine.spec.encoders import SAMPLECNN_BLOCKS, EncoderSpec, SampleCnn
+from genre_engine.spec.encoders import (
+    SAMPLECNN_BLOCKS,
+    BuiltInPart,
+    EncoderSpec,
+    Joined,
+    PluginEncoder,
+    SampleCnn,
+    parts_of,
+)
 from genre_engine.spec.heads import Contrastive, Dense, HeadSpec, Svm, SvmOnHidden, SvmOnOutput
+from genre_engine.spec.plugins import Plugin, is_plugin, with_files
 from genre_engine.spec.protocol import Score, Train
 
 # Raised when decoding or cropping changes its numbers.
@@ -17,10 +26,11 @@ AUDIO_VERSION = 1
 
 KINDS: Mapping[str, Mapping[str, type[Spec]]] = {
     "dataset": kinds_of(DatasetSpec),
-    "encoder": kinds_of(EncoderSpec),
+    "encoder": kinds_of(BuiltInPart | Joined),
     "head": kinds_of(HeadSpec),
     "augment": kinds_of(EffectSpec),
 }
+PLUGINS: Mapping[str, type[Plugin]] = {"encoder": PluginEncoder, "augment": PluginEffect}
 PLAIN: Mapping[str, type[Spec]] = {"train": Train, "score": Score}
 SECTIONS = (*KINDS, *PLAIN)
 DEFAULT_KINDS = {"encoder": "efficientnetv2-b0", "head": "linear", "augment": "none"}
@@ -32,8 +42,11 @@ def part_from(section: str, table: Table) -> Any:
     """The model for one section of a run's resolved settings."""
     if "chain" in table:
         return Chain(chain=tuple(part_from(section, step) for step in table["chain"]))
+    if is_plugin(table.get("kind")):
+        return PLUGINS[section].of(table)
     model = PLAIN[section] if section in PLAIN else KINDS[section][table["kind"]]
-    return model.model_validate(table)
+    nested = ((key, described.of) for key, described in settings_of(model).items() if described.of and key in table)
+    return model.model_validate(table | {key: tuple(part_from(of, one) for one in table[key]) for key, of in nested})
 
 
 @dataclass(frozen=True)
@@ -97,11 +110,28 @@ class RunSpec:
         settings["train"] = {key: value for key, value in settings["train"].items() if key not in unused}
         return settings | {"seed": self.seed} | ({"fold": self.fold} if self.fold else {})
 
+    def files(self) -> list[str]:
+        """Its plug-ins' own files, and the texts given to them that may name others."""
+        found: list[str] = []
+        parts = (*parts_of(self.encoder), *(e for one in (self.augment, *self.score.degrade) for e in effects_of(one)))
+        with_files([p.table() for p in parts if isinstance(p, Plugin)], lambda text: found.append(text) or text)  # type: ignore[func-returns-value]
+        return found
+
+    def relocated(self, copies: Mapping[str, str]) -> "RunSpec":
+        """With its plug-ins' files in other places."""
+        return (
+            RunSpec.from_settings(with_files(self.settings(), lambda text: copies.get(text, text))) if copies else self
+        )
+
     def id(self, data_digest: str, weights_digest: str) -> str:
         """A hash of all that decides the result; digests stand in for paths."""
         settings = self.settings()
+        for part in settings["encoder"]["parts"] if isinstance(self.encoder, Joined) else [settings["encoder"]]:
+            if not is_plugin(part["kind"]):
+                part.pop("weights", None), part.pop("model", None)
         settings["dataset"] = {"digest": data_digest, "normalize": self.dataset.normalize}
-        settings["encoder"]["weights"] = weights_digest
+        settings["weights"] = weights_digest
         settings["train"] = {k: v for k, v in settings["train"].items() if k != "device" and v != "auto"}
-        parts = (self.encoder, self.head, self.train, self.score, *effects_of(self.augment))
+        effects = (effect for one in (self.augment, *self.score.degrade) for effect in effects_of(one))
+        parts = (*parts_of(self.encoder), self.head, self.train, self.score, *effects)
         return digest([settings, AUDIO_VERSION, [part.version for part in parts]], length=12)

@@ -1,13 +1,17 @@
 """Which clips of a track a run needs."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio.crops import random_start, segment_starts
 from genre_engine.augment.draws import Step, draw_steps
-from genre_engine.datasets.tracks import Track
+from genre_engine.datasets.tracks import SPLITS, Track
 from genre_engine.keys import keyed_bits
+from genre_engine.spec.augments import AugmentSpec
 from genre_engine.spec.encoders import SampleCnn
+from genre_engine.spec.phrases import short_phrase
+from genre_engine.spec.protocol import Score
 from genre_engine.spec.run import RunSpec
 
 _SEGMENT = 5 * SAMPLE_RATE
@@ -52,13 +56,32 @@ def clips_of(spec: RunSpec, track: Track, length: int, epoch: int = 0) -> list[C
     return [Clip(start, draw_steps(spec.augment, spec.seed, key, view)) for view, start in starts.items()]
 
 
+def parts_in(spec: RunSpec) -> dict[str, str]:
+    """The split of each part that a run has. After the three splits come "test|" and each degradation's name."""
+    return {split: split for split in SPLITS} | {f"test|{name}": "test" for name in _degradations(spec.score)}
+
+
+@cache
+def _degradations(score: Score) -> dict[str, AugmentSpec]:
+    return {short_phrase(one.table()): one for one in score.degrade}
+
+
+def clips_in(spec: RunSpec, part: str, track: Track, length: int, epoch: int = 0) -> list[Clip]:
+    """A degradation's draws are the same for every seed and cell, which therefore share its features."""
+    clips, name = clips_of(spec, track, length, epoch), part.partition("|")[2]
+    if not name:
+        return clips
+    effect = _degradations(spec.score)[name]
+    return [Clip(c.start, draw_steps(effect, 0, track.digest, c.start, purpose="degrade")) for c in clips]
+
+
 def caches_clips(spec: RunSpec) -> bool:
     """Whether any frozen work comes before what trains."""
     return not (spec.encoder.trains and isinstance(spec.encoder, SampleCnn))
 
 
-def cached_clips(spec: RunSpec, track: Track, length: int) -> list[Clip]:
+def cached_clips(spec: RunSpec, part: str, track: Track, length: int) -> list[Clip]:
     """The clips that a run meets more than once. An encoder that trains meets no crop or effect twice."""
     if not spec.encoder.trains or (track.split != "train" and caches_clips(spec)):
-        return clips_of(spec, track, length)
+        return clips_in(spec, part, track, length)
     return plain_segments(spec, track, length) if caches_clips(spec) and spec.train.crops == "segments" else []

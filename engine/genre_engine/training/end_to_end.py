@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from genre_engine.datasets.tracks import SPLITS, Dataset
+from genre_engine.datasets.tracks import Dataset
 from genre_engine.heads.networks import Network
 from genre_engine.keys import keyed_generator
 from genre_engine.spec.encoders import SampleCnn
 from genre_engine.spec.heads import NetworkSpec
 from genre_engine.spec.run import RunSpec
-from genre_engine.training.clips import clips_of
+from genre_engine.training.clips import clips_in, clips_of, parts_in
 from genre_engine.training.epochs import batches_of, curve_point, loss_shares
 from genre_engine.training.features import Features
 from genre_engine.training.model import Model
@@ -46,15 +46,16 @@ class EndToEnd(WholeTrainee):
     def __init__(self, spec: RunSpec, dataset: Dataset, features: Features, tick: Tick) -> None:
         assert isinstance(spec.head, NetworkSpec)
         super().__init__(spec, dataset, features, tick)
-        self.parts = {split: self._part(split) for split in SPLITS}
+        self.parts = {part: self._part(split) for part, split in parts_in(spec).items()}
         width = next(self.evaluated(self._clips("valid")[:1])).shape[1]
         self.modules["head"] = self._head = _Head(Network(spec.head, width, len(dataset.genres)), spec.seed)
         self.gather_tensors()
         self._weights = list(self.modules.state_dict())
         self.tensors |= {KEPT + name: self.tensors[name].clone() for name in self._weights}
 
-    def _clips(self, split: str, epoch: int = 0) -> Clips:
-        return [(t, clip) for t in self.dataset.part(split) for clip in clips_of(self.spec, t, self.lengths[t], epoch)]
+    def _clips(self, part: str, epoch: int = 0) -> Clips:
+        tracks = self.dataset.part(parts_in(self.spec)[part])
+        return [(t, clip) for t in tracks for clip in clips_in(self.spec, part, t, self.lengths[t], epoch)]
 
     def _part(self, split: str) -> Part:
         tracks = self.dataset.part(split)

@@ -4,7 +4,9 @@ A shard holds every clip of one track that one encoder has seen, as rows of (key
 """
 
 import contextlib
+import hashlib
 import io
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ from genre_engine.compute import Compute, batched
 from genre_engine.datasets.tracks import Track
 from genre_engine.encoders.load import load_encoder, precision_for
 from genre_engine.keys import digest
+from genre_engine.spec.encoders import PartSpec, sources_of
 from genre_engine.spec.run import AUDIO_VERSION, RunSpec
 from genre_engine.training.clips import Clip
 
@@ -38,15 +41,28 @@ class _Request:
 class Features:
     """The features of one frozen encoder, from the cache or made now."""
 
-    def __init__(self, spec: RunSpec, weights_id: str, compute: Compute) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        weights_id: str,
+        compute: Compute,
+        source: PartSpec | None = None,
+        stored: Path | None = None,
+    ) -> None:
+        """`source` is one of the run's, by default its first."""
+        source = source or sources_of(spec.encoder)[0]
         self.compute = compute
-        self.precision = precision_for(spec.encoder, spec.train.precision, compute)
-        self.encoder = load_encoder(spec.encoder, weights_id, self.precision, compute)
+        self.precision = precision_for(source, spec.train.precision, compute)
+        self.encoder = load_encoder(source, weights_id, self.precision, compute, stored)
         self.batch = self.encoder.batch
         self.encoded = 0  # clips that the cache lacked
         self._samples, self._normalize = spec.encoder.clip_samples, spec.dataset.normalize
-        settings = spec.encoder.table() | {"weights": weights_id, "version": spec.encoder.version}
-        key = digest([settings, self._normalize, AUDIO_VERSION, self.precision, compute.device.type])
+        self._window = source.clip_samples
+        # By the weights themselves, which a hub or --fresh may change under one name.
+        self.weights_digest = hashlib.sha256(self.encoder.saved()).hexdigest()[:32] if self.encoder.state else None
+        settings = source.table() | (dict.fromkeys(("weights", "model")) if self.weights_digest else {})
+        versions = (source.version, AUDIO_VERSION, self.precision, compute.device.type)
+        key = digest([settings, self.weights_digest, self._samples, self._normalize, versions])
         self._folder = cache_root() / "features" / key
 
     def prepare(self, wanted: Iterable[tuple[Track, Iterable[Clip]]]) -> Iterator[dict[int, Rows]]:
@@ -127,4 +143,9 @@ class Features:
         for rows in batched(range(len(batch)), 1 if self.compute.on_cpu else size):
             cropped = torch.from_numpy(np.stack([crops[row] for row in rows])).to(audio.device)
             audio[rows[0] : rows[-1] + 1] = augment(cropped, [batch[row][1].steps for row in rows])
-        return self.encoder.encode(audio)[: len(batch)]
+        if self._window == self._samples:
+            return self.encoder.encode(audio)[: len(batch)]
+        # Joined with an encoder that hears longer clips, it takes the mean of windows that cover one.
+        starts = np.linspace(0, self._samples - self._window, math.ceil(self._samples / self._window)).astype(int)
+        windows = [self.encoder.encode(audio[:, at : at + self._window].contiguous()) for at in starts]
+        return torch.stack(windows).mean(0)[: len(batch)]

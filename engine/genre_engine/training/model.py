@@ -10,7 +10,7 @@ from torch import Tensor
 from genre_engine.heads.networks import Network
 from genre_engine.spec.heads import SvmOnHidden, SvmSettings
 from genre_engine.spec.run import RunSpec
-from genre_engine.training.outcome import SCORED, Outcome
+from genre_engine.training.outcome import Outcome, scored
 from genre_engine.training.table import FeatureTable, Parts
 
 
@@ -35,7 +35,9 @@ class Model:
         """Nothing before this reads the test part."""
         weights = {name: tensor[0] for name, tensor in self.tensors.items()} | dict(self.before)
         if not isinstance(spec.head, SvmSettings):
-            logits = {split: self._activations(split, hidden=False).double().cpu().numpy() for split in SCORED}
+            logits = {
+                split: self._activations(split, hidden=False).double().cpu().numpy() for split in scored(self.parts)
+            }
             return Outcome.of(weights, logits, self.parts, self.epoch)
         from genre_engine.training.svm_fit import fit_and_score_svm  # scikit-learn takes a second to import
 

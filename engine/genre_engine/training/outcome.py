@@ -13,11 +13,14 @@ from genre_engine.training.scoring import confusion_matrix, scores_of
 from genre_engine.training.table import Parts
 
 Probabilities = NDArray[np.float64]
-SCORED = ("valid", "test")
 
 
 class NotFinite(InputError):
     """NaN or infinity where a score would come from."""
+
+
+def scored(parts: Parts) -> list[str]:
+    return [name for name in parts if name != "train"]
 
 
 def log_softmax(logits: Probabilities) -> Probabilities:
@@ -42,14 +45,16 @@ class Outcome:
     ) -> "Outcome":
         """A track's probabilities are the mean of its clips'."""
         by_track, scores = {}, []
-        for split in logits:
-            if not np.isfinite(logits[split]).all():
-                raise NotFinite(f"the head's outputs for the {split} tracks are not finite")
-            part, by_clip = parts[split], np.exp(log_softmax(logits[split]))
-            by_track[split] = part.by_track(by_clip)
-            units = {"track": (part.track_labels, by_track[split]), "segment": (part.labels, by_clip)}
+        for name in logits:
+            split, _, condition = name.partition("|")
+            if not np.isfinite(logits[name]).all():
+                under = f" under {condition}" * bool(condition)
+                raise NotFinite(f"the head's outputs for the {split} tracks{under} are not finite")
+            part, by_clip = parts[name], np.exp(log_softmax(logits[name]))
+            by_track[name] = part.by_track(by_clip)
+            units = {"track": (part.track_labels, by_track[name]), "segment": (part.labels, by_clip)}
             for unit, (labels, probabilities) in units.items():
                 matrix = confusion_matrix(labels, probabilities.argmax(1), by_clip.shape[1])
-                place = {"split": split, "unit": unit, "condition": "clean"}
+                place = {"split": split, "unit": unit, "condition": condition or "clean"}
                 scores.append(place | scores_of(matrix, intervals=unit == "track"))
-        return cls(weights, by_track, scores, epoch)
+        return cls(weights, {name: rows for name, rows in by_track.items() if "|" not in name}, scores, epoch)

@@ -22,10 +22,13 @@ def _ratio(part: Counts, whole: Counts) -> NDArray[np.float64]:
     return part / np.maximum(whole, 1)
 
 
+def f1_by_genre(matrix: Counts) -> NDArray[np.float64]:
+    return _ratio(2 * matrix.diagonal(), matrix.sum(0) + matrix.sum(1))
+
+
 def _macro_f1(matrix: Counts) -> float:
     """Over the genres that are labelled or predicted at all, as in scikit-learn."""
-    seen = matrix.sum(0) + matrix.sum(1)
-    return float(_ratio(2 * matrix.diagonal(), seen)[seen > 0].mean())
+    return float(f1_by_genre(matrix)[matrix.sum(0) + matrix.sum(1) > 0].mean())
 
 
 def headline(matrix: Counts) -> dict[str, float]:
@@ -58,6 +61,6 @@ def scores_of(matrix: Counts, *, intervals: bool) -> dict[str, Any]:
     return scores | {
         "precision": _ratio(hits, chosen).tolist(),
         "recall": _ratio(hits, support).tolist(),
-        "f1": _ratio(2 * hits, support + chosen).tolist(),
+        "f1": f1_by_genre(matrix).tolist(),
         "confusion": matrix.tolist(),
     }

@@ -1,12 +1,15 @@
 """Fitting an SVM head to one run's features."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
+from torch import Tensor
 
 from genre_engine.heads.svm import fit_svm, svm_scores
-from genre_engine.spec.heads import SvmSettings
+from genre_engine.spec.heads import Svm, SvmSettings
 from genre_engine.spec.run import RunSpec
-from genre_engine.training.outcome import SCORED, NotFinite, Outcome, log_softmax
+from genre_engine.training.outcome import NotFinite, Outcome, Probabilities, log_softmax, scored
 from genre_engine.training.table import FeatureTable, Parts
 
 _TEMPERATURES = np.geomspace(0.1, 10, 41)
@@ -20,12 +23,18 @@ def fit_and_score_svm(spec: RunSpec, table: FeatureTable, parts: Parts) -> Outco
     x = table.take(train.rows).sub_(scaler["mean"]).mul_(scaler["scale"])
     if not x.isfinite().all():
         raise NotFinite("the training features are not finite")
-    svm = fit_svm(spec.head, x, train.labels, balanced=spec.train.class_weight == "balanced")
-    votes = {}
-    for split in SCORED:
-        blocks = [svm_scores(svm, (b - scaler["mean"]) * scaler["scale"]) for b in table.blocks(parts[split].rows)]
-        votes[split] = torch.cat(blocks).double().cpu().numpy()
-    truth = np.arange(len(valid.labels)), valid.labels
-    temperature = max(_TEMPERATURES, key=lambda t: log_softmax(votes["valid"] / t)[truth].mean())
+    balanced = spec.train.class_weight == "balanced"
+
+    def votes(svm: Mapping[str, Tensor], part: str) -> Probabilities:
+        blocks = [svm_scores(svm, (b - scaler["mean"]) * scaler["scale"]) for b in table.blocks(parts[part].rows)]
+        return torch.cat(blocks).double().cpu().numpy()
+
+    svm = fit_svm(spec.head, x, train.labels, balanced=balanced)
+    found, truth = {"valid": votes(svm, "valid")}, (np.arange(len(valid.labels)), valid.labels)
+    temperature = max(_TEMPERATURES, key=lambda t: log_softmax(found["valid"] / t)[truth].mean())
+    if isinstance(spec.head, Svm) and spec.head.refit:
+        x = torch.cat([x, (table.take(valid.rows) - scaler["mean"]) * scaler["scale"]])
+        svm = fit_svm(spec.head, x, np.concatenate([train.labels, valid.labels]), balanced=balanced)
+    found |= {part: votes(svm, part) for part in scored(parts) if part != "valid"}
     weights = svm | scaler | {"temperature": torch.tensor(temperature)}
-    return Outcome.of(weights, {split: v / temperature for split, v in votes.items()}, parts, None)
+    return Outcome.of(weights, {part: own / temperature for part, own in found.items()}, parts, None)

@@ -14,8 +14,8 @@ from genre_engine.audio.cache import audio_of
 from genre_engine.cache import cache_root
 from genre_engine.datasets.tracks import SPLITS, Dataset, Track
 from genre_engine.spec.run import RunSpec
-from genre_engine.training.clips import Clip, cached_clips
-from genre_engine.training.features import Features
+from genre_engine.training.clips import Clip, cached_clips, parts_in
+from genre_engine.training.feature_set import FeatureSet
 
 Indices = NDArray[np.int64]
 # Feature values taken from the table at once, outside a training step.
@@ -39,7 +39,7 @@ class Part:
         return np.add.reduceat(values, np.cumsum(self.counts) - self.counts) / self.counts[:, None]
 
 
-Parts = Mapping[str, Part]
+Parts = Mapping[str, Part]  # by the names of `parts_in`
 
 
 @dataclass(frozen=True)
@@ -75,25 +75,29 @@ def labels_of(dataset: Dataset, split: str) -> Indices:
     return np.array([numbers[track.genre] for track in dataset.part(split)])
 
 
-def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], list[list[int]]]:
-    """The clips that any of the runs needs of a track, and each run's positions among them."""
+def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], list[dict[str, list[int]]]]:
+    """The clips that any of the runs needs of a track, and for each run, each part's positions among them."""
     length = len(audio_of(track))
     positions: dict[Clip, int] = {}
-    by_recipe: dict[object, list[int]] = {}
+    by_recipe: dict[object, dict[str, list[int]]] = {}
     each = []
     for spec in specs:
         is_train = track.split == "train"
-        recipe = (spec.augment, spec.seed, spec.train.crops, spec.train.views) if is_train else spec.score.chunks
+        recipe = (spec.augment, spec.seed, spec.train.crops, spec.train.views) if is_train else spec.score
         if recipe not in by_recipe:
-            by_recipe[recipe] = [positions.setdefault(c, len(positions)) for c in cached_clips(spec, track, length)]
+            by_recipe[recipe] = {
+                part: [positions.setdefault(clip, len(positions)) for clip in cached_clips(spec, part, track, length)]
+                for part, split in parts_in(spec).items()
+                if split == track.split
+            }
         each.append(by_recipe[recipe])
     return list(positions), each
 
 
 def gather(
-    dataset: Dataset, specs: Sequence[RunSpec], features: Features, tick: Callable[[], None] = lambda: None
+    dataset: Dataset, specs: Sequence[RunSpec], features: FeatureSet, tick: Callable[[], None] = lambda: None
 ) -> tuple[FeatureTable, list[Parts]]:
-    """The table, and each run's parts of it. `tick` is called for each track, and may raise to give up.
+    """For runs with one encoder, the table and each one's parts. `tick` is called for each track, and may raise.
 
     The table is a mapped file without a name, so the kernel can page it out and nothing is left behind.
     """
@@ -103,17 +107,19 @@ def gather(
     with tempfile.TemporaryFile(dir=cache_root()) as file:
         for split in SPLITS:
             tracks = dataset.part(split)
-            rows: list[list[Indices]] = [[] for _ in specs]
+            rows: list[dict[str, list[Indices]]] = [{} for _ in specs]
             for track in tracks:
                 tick()
                 clips, each = distinct_clips(specs, track)
-                file.write(features.of(track, clips).tobytes())
+                file.write(features.of(specs[0].encoder, track, clips).tobytes())
                 for run_rows, positions in zip(rows, each, strict=True):
-                    run_rows.append(np.add(positions, written))
+                    for part, own in positions.items():
+                        run_rows.setdefault(part, []).append(np.add(own, written))
                 written += len(clips)
             labels = labels_of(dataset, split)
             for run_parts, run_rows in zip(parts, rows, strict=True):
-                run_parts[split] = Part(np.concatenate(run_rows), np.array([len(r) for r in run_rows]), labels)
+                for part, by_track in run_rows.items():
+                    run_parts[part] = Part(np.concatenate(by_track), np.array([len(r) for r in by_track]), labels)
         file.flush()
         values = torch.from_numpy(np.memmap(file, np.float32, "c").reshape(written, -1))
     device = features.compute.device

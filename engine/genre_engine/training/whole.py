@@ -57,9 +57,9 @@ class WholeTrainee(Trainee):
             yield
 
     def encoded(self, clips: Clips) -> Tensor:
-        """[clips, features]. The frozen part's output comes from the cache for a plain segment."""
+        """[clips, features]. The frozen part's output comes from the cache for a clip that comes again."""
         may_be_cached, segments = caches_clips(self.spec), self.spec.train.crops == "segments"
-        is_cached = [may_be_cached and not c.steps and (segments or t.split != "train") for t, c in clips]
+        is_cached = [may_be_cached and (t.split != "train" or (segments and not c.steps)) for t, c in clips]
         fresh = iter(self.features.fresh([pair for pair, known in zip(clips, is_cached, strict=True) if not known]))
         rows = [
             torch.from_numpy(self.features.of(track, [clip])[0]).to(self.device) if known else next(fresh)

@@ -314,6 +314,6 @@ def _drawn_values(preview: Preview) -> dict[str, str]:
             drawn = (f"{k}={v:.3g}" for _ in effect.steps for k, v in next(steps).values)
             remarks[f"{place}.kind"] = f"drew {' '.join(drawn)}"
         elif isinstance(effect, Effect):
-            ranges = ((k, v) for k, v in next(steps).values if not isinstance(getattr(effect, k), float))
+            ranges = ((k, v) for k, v in next(steps).values if isinstance(v, float) and effect.table()[k] != v)
             remarks |= {f"{place}.{k}": f"drew {v:.5g}" for k, v in ranges}
     return remarks

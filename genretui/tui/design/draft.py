@@ -10,11 +10,12 @@ from typing import Any
 
 from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
-from genre_engine.spec.base import Setting, Table, settings_of
+from genre_engine.spec.base import Form, Setting, Table, settings_of
 from genre_engine.spec.grid import NAME, SEEDS
 from genre_engine.spec.overrides import as_list, with_kind
+from genre_engine.spec.plugins import is_plugin
 from genre_engine.spec.preset import Preset, read_preset
-from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, SECTIONS
+from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, PLUGINS, SECTIONS
 from genretui.store.personal import state_folder
 
 # The way from the preset to one of its tables, such as ("augment", 1, "chain", 0).
@@ -185,15 +186,23 @@ class Draft:
         return fields + [Field((), key, key, None, value) for key, value in table.items() if key not in known]
 
 
+def _param(key: str, value: Any) -> Setting:
+    form: Form = "switch" if type(value) is bool else "integer" if type(value) is int else "number"
+    return Setting(key, "text" if isinstance(value, str) else form, None, "Given to the plug-in.", -1e9, 1e9)
+
+
 def _fields_of(place: Place, label: str, table: Table) -> list[Field]:
-    section = place[0]
+    section, params = place[0], {}
     if section in PLAIN:
         heading, models = Field(place, "", label, None, None, True), [PLAIN[section]]
     else:
         kind = Setting("kind", "choice", DEFAULT_KINDS.get(section), "", names=tuple(KINDS[section]))
         heading = Field(place, "kind", label, kind, table.get("kind"), True)
         models = [KINDS[section][name] for name in as_list(heading.shown) if name in kind.names]
-    settings = {name: setting for model in models for name, setting in settings_of(model).items()}
+        if any(map(is_plugin, as_list(heading.shown))) and section in PLUGINS:
+            models.append(PLUGINS[section])
+            params = {key: _param(key, value) for key, value in table.items() if key != "kind"}
+    settings = params | {name: setting for model in models for name, setting in settings_of(model).items()}
     # What is required comes first, and what every kind has comes last.
     names = sorted(settings, key=lambda name: (settings[name].default is not None, name in ("p", "folds", "normalize")))
     for name, setting in settings.items():

@@ -12,6 +12,7 @@ from textual.message import Message
 
 from genre_engine.spec.base import Setting
 from genre_engine.spec.overrides import as_list, format_value, parse_value
+from genre_engine.spec.plugins import short_kind
 from genre_engine.spec.problems import Problem
 from genre_engine.spec.run import KINDS, PLAIN
 from genretui.tui.design.draft import Draft, Field, Place
@@ -29,11 +30,14 @@ def text_of(field: Field) -> str:
     value = field.shown
     if value is None:
         return ""
-    if field.place == ("variant",):
-        return _inline(value)
+    if field.place == ("variant",) or (field.setting and field.setting.of):
+        return _inline(value) if value != [] else ""
     if field.key == "kind" and field.place[0] == "dataset":
         value = ["demo (synthetic)" if kind == "demo" else kind for kind in as_list(value)]
-    return format_value(field.key, value)
+    return format_value(
+        field.key,
+        [short_kind(k) if isinstance(k, str) else k for k in as_list(value)] if field.key == "kind" else value,
+    )
 
 
 def _inline(value: Any) -> str:
@@ -164,7 +168,12 @@ class SettingsForm(RowList[Field | Line]):
             dialog = Choose(f"{title}. {setting.help}".rstrip(". "), options, as_list(field.shown))
             self.app.ask(dialog, lambda picked: self._set(field, picked if len(picked) > 1 else picked[0]))
             return
-        forms = {"drawn": " Write 1, 2 for a grid axis, or 1..2 to draw for each clip.", "text": "", "path": ""}
+        forms = {
+            "drawn": " Write 1, 2 for a grid axis, or 1..2 to draw for each clip.",
+            "text": "",
+            "path": "",
+            "tables": "",
+        }
         remark = help_for(field) + forms.get(setting.form, " Write 1, 2 for a grid axis." * (setting.form != "parts"))
         self.app.ask(Ask(title, text_of(field), remark, is_path=setting.form == "path"), partial(self._typed, field))
 

@@ -205,16 +205,6 @@ class DesignPage(Page[Standing]):
     def action_save(self) -> None:
         draft, table = self.app.draft, self.app.draft.table
 
-        def locate(text: str) -> tuple[Path, bool]:
-            path = Path(text.strip()).expanduser().resolve()
-            return path, path.exists()
-
-        def located(found: tuple[Path, bool]) -> None:
-            if found[1]:
-                self.app.ask(Confirm(f"{found[0]} exists. Overwrite it?"), lambda _: save(found[0]))
-            else:
-                save(found[0])
-
         def save(path: Path) -> None:
             self.app.attempt(lambda: write_atomic(path, draft.preset(table).toml()), lambda _: saved(path))
 
@@ -223,8 +213,7 @@ class DesignPage(Page[Standing]):
             self._check()
             self.app.tell(f"Saved {label_for(path)}")
 
-        name = f"{draft.preset().name.replace('/', '-')}.toml"
-        self.app.ask(Ask("Save as", name, is_path=True), lambda text: self.app.attempt(partial(locate, text), located))
+        self.app.ask_where_to_save(f"{draft.preset().name.replace('/', '-')}.toml", save)
 
     def action_open(self) -> None:
         store = self.app.store

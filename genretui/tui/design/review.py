@@ -87,6 +87,6 @@ def data_lines(datasets: Sequence[Dataset], width: int) -> list[Line]:
         lines.append([(fitted("all", column) + "".join(f"{len(dataset.part(s)):6}" for s in SPLITS), "accent")])
         lines += [[(fitted(g, column) + "".join(f"{counts[g, s]:6}" for s in SPLITS), "")] for g in dataset.genres]
         lines += [line for remark in remarks_on(data_record(dataset)) for line in wrapped(remark, width, "warn")]
-        if dataset.is_draft and dataset.is_cut and not dataset.synthetic:
+        if dataset.is_draft and not dataset.synthetic:
             lines += wrapped(f"{DRAFT_NOTICE} Press d to check it now.", width, "muted")
     return lines

@@ -29,7 +29,7 @@ def status_of(runs: Sequence[api.Run]) -> api.Run:
 
 
 def key_of(cell: Cell) -> CellKey:
-    return tuple(cell.runs[0].parts)
+    return cell.runs[0].cell
 
 
 @dataclass(frozen=True)

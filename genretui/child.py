@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -14,8 +15,8 @@ from genre_engine.errors import InputError
 class Child:
     """It ends when this process does, and what it prints never reaches the terminal."""
 
-    def __init__(self, module: str) -> None:
-        self._name = module.rpartition(".")[2]
+    def __init__(self, module: str, variables: Mapping[str, str]) -> None:
+        self._name = module.rpartition(".")[2].replace("_", " ")
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (open until `close`)
         ours, theirs = socket.socketpair()
         with theirs:
@@ -25,8 +26,7 @@ class Child:
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=[theirs.fileno()],
-                # Previews are for the ear: they stay off the cards, and off most of the cores.
-                env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, **variables},
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())

@@ -1,0 +1,109 @@
+"""What a cell's runs predicted, track by track."""
+
+import contextlib
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from genre_engine.datasets.groups import artist_key
+from genre_engine.datasets.tracks import fold_digest
+from genre_engine.training.scoring import Counts, confusion_matrix, f1_by_genre
+from genretui.analysis.statistics import Values
+from genretui.store.layout import Store
+from genretui.store.runs import RunFolder
+from genretui.store.summary import Run
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One run's, for one split. Genres are numbers."""
+
+    tracks: Sequence[str]
+    labels: Counts
+    predicted: Counts
+
+
+class Exam:
+    """The tracks of one data set that its runs are scored on."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self.store, self.data = store, run.data
+        record = RunFolder(store, run.id).read()["data"]
+        self.genres: Sequence[str] = record["genres"]
+        self.folded: str | None = record["folded"]
+        self.folds = list(range(1, run.section("dataset")["folds"] + 1)) if self.folded else [0]
+        self._numbers = {genre: number for number, genre in enumerate(self.genres)}
+        self._read: dict[str, dict[str, Answers]] = {}
+
+    def answers(self, run: Run) -> Mapping[str, Answers]:
+        if run.id not in self._read:
+            folder = RunFolder(self.store, run.id)
+            try:
+                self._read[run.id] = {
+                    split: Answers(tracks, *(np.array([self._numbers[genre] for genre in own]) for own in genres))
+                    for split, (tracks, *genres) in folder.read_answers().items()
+                }
+                if [len(self._read[run.id][s].tracks) for s in ("valid", "test")] != [
+                    (s or {})["count"] for s in (run.valid, run.test)
+                ]:
+                    raise ValueError("it has not one row for each track")
+            except (KeyError, ValueError) as error:
+                raise folder.damaged(error, folder.predictions.name) from error
+        return self._read[run.id]
+
+    def groups(self, tracks: int) -> NDArray[np.intp]:
+        """A number for each test track, which those of one artist share, by the splits that experiments keep."""
+        artists: list[str] = []
+        for fold in self.folds if self.folded == "test" else self.folds[:1]:
+            files = self.store.experiments.glob(f"*/split-{fold_digest(self.data, fold)[:8]}.csv")
+            with (
+                contextlib.suppress(StopIteration, KeyError),
+                next(files).open(newline="", encoding="utf-8-sig", errors="replace") as file,
+            ):
+                artists += [artist_key(row["artist"] or "") for row in csv.DictReader(file) if row["split"] == "test"]
+        names = [artist or f" {number}" for number, artist in enumerate(artists)]
+        is_known = len(names) == tracks and len(set(names)) > 1
+        return np.unique(names, return_inverse=True)[1] if is_known else np.arange(tracks)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    exam: Exam
+    by_seed: Mapping[int, Sequence[Run]]  # each seed's run, or its runs in the order of their folds
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.by_seed.values() for run in runs]
+
+    def valid(self, score: str) -> Values:
+        return np.array([np.mean([(run.valid or {})[score] for run in runs]) for runs in self.by_seed.values()])
+
+    @cached_property
+    def correct(self) -> Values:
+        """[seeds, test tracks]. Folds that are the test stand side by side; folds that share one are averaged."""
+        rows = []
+        for runs in self.by_seed.values():
+            each = [(own := self.exam.answers(run)["test"]).labels == own.predicted for run in runs]
+            rows.append(np.concatenate(each) if self.exam.folded != "valid" else np.mean(each, 0))
+        return np.array(rows, float)
+
+    def confusion(self, split: str, runs: Sequence[Run] = ()) -> Counts:
+        answers = (self.exam.answers(run)[split] for run in runs or self.runs)
+        return np.asarray(sum(confusion_matrix(a.labels, a.predicted, len(self.exam.genres)) for a in answers))
+
+    def f1(self, split: str) -> Values:
+        """For each genre, the mean over seeds."""
+        return np.asarray(np.mean([f1_by_genre(self.confusion(split, runs)) for runs in self.by_seed.values()], 0))
+
+
+def evidence_of(exam: Exam, runs: Sequence[Run]) -> Evidence | None:
+    """Of the seeds whose folds have all finished."""
+    by_seed: dict[int, list[Run]] = {}
+    for run in sorted(runs, key=lambda run: (run.seed, run.fold or 0)):
+        by_seed.setdefault(run.seed, []).append(run)
+    whole = {seed: own for seed, own in by_seed.items() if [run.fold or 0 for run in own] == exam.folds}
+    return Evidence(exam, whole) if whole else None

@@ -1,0 +1,270 @@
+"""A comparison as tables of text, which the terminal, the exports and the report all show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+
+from genre_engine.training.scoring import Counts
+from genretui.analysis.cells import cells_of, selection_score
+from genretui.analysis.comparison import Comparison, Ranking, Row
+from genretui.analysis.differences import Differences, label_of
+from genretui.analysis.evidence import Evidence, Exam
+from genretui.analysis.statistics import Estimate, Values
+from genretui.store.layout import Store
+from genretui.store.runs import RunFolder
+from genretui.store.summary import Run
+from genretui.text import counted, percent
+
+VIEWS = ("ranking", "heat", "genres", "robustness", "models", "confusion")
+
+
+@dataclass(frozen=True)
+class Table:
+    view: str
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numbers: range  # the columns that align right
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+    heat: Mapping[tuple[int, int], float] = field(default_factory=dict)  # from 0 to 1, by row and column
+
+
+def points(difference: float) -> str:
+    return f"{100 * difference:+.1f}".replace("-0.0", "+0.0").replace("-", "−")
+
+
+def _gain(gain: Estimate | None) -> tuple[str, str]:
+    return (points(gain.mean), " to ".join(map(points, gain.interval))) if gain else ("", "")
+
+
+def _spread(by_seed: Values) -> str:
+    return f"{100 * by_seed.mean():.1f}" + (f" ± {100 * by_seed.std(ddof=1):.1f}" if len(by_seed) > 1 else "")
+
+
+def _ends(test: Estimate) -> str:
+    return "–".join(f"{100 * min(1, max(0, end)):.0f}" for end in test.interval)
+
+
+def _scaled(values: Mapping[tuple[int, int], float]) -> dict[tuple[int, int], float]:
+    low, high = min(values.values(), default=0), max(values.values(), default=0)
+    return {place: (value - low) / (high - low) if high > low else 0.5 for place, value in values.items()}
+
+
+def headline_of(ranking: Ranking) -> list[str]:
+    best, tracks, artists = ranking.headline, len(ranking.groups), int(ranking.groups.max()) + 1
+    lines = [f"Chosen on validation: {best.name}. Its test accuracy is {percent(best.test.mean)} ({_ends(best.test)})."]
+    if best.gain and best.baseline:
+        gain, ends = _gain(best.gain)
+        lines.append(f"{best.verdict.capitalize()}: {gain} points ({ends}) against {best.baseline.name}.")
+    elif best.baseline and any(row.baseline is best for row in ranking.rows if row is not best):
+        lines.append("It is the baseline: nothing beat it on validation.")
+    gains = [best.gain] if best.gain else [row.gain for row in ranking.rows if row.gain]
+    if gains:
+        smallest = median(gain.smallest_gain for gain in gains)
+        by = f" by {artists:,} artists" * (artists < tracks)
+        lines.append(
+            f"The smallest gain that these {tracks:,} test tracks{by} would show, four times in five, "
+            f"is {100 * smallest:.1f} points."
+        )
+    elif len(ranking.rows) > 1:
+        lines.append("No cell has a twin without augmentation, so name a baseline to test differences.")
+    if len(best.valid) == 1 or (best.baseline and len(best.baseline.valid) == 1):
+        lines.append("One seed can't show seed noise, so the intervals may be too narrow.")
+    return lines
+
+
+def _ranking(ranking: Ranking) -> Table:
+    valid = "valid %" if ranking.score == "accuracy" else "valid F1 %"
+    rows = [
+        [
+            *(_spread(row.valid), _spread(row.evidence.correct.mean(1)), _ends(row.test), *_gain(row.gain)),
+            *(str(len(row.valid)), row.verdict, *row.labels),
+        ]
+        for row in ranking.rows
+    ]
+    notes = ["Ranked by validation. ± is the deviation over seeds, and gain is in points over the baseline."]
+    if sum(row.gain is not None and row is not ranking.headline for row in ranking.rows) > 1:
+        notes.append("All verdicts but the headline's are Holm-corrected together; the intervals are not.")
+    header = [valid, "test %", "95%", "gain", "95% of gain", "seeds", "verdict", *ranking.columns]
+    return Table("ranking", ranking.title, header, rows, range(6), headline_of(ranking), notes)
+
+
+def _family(ranking: Ranking, baseline: Row | None) -> list[Row]:
+    return [row for row in ranking.rows if baseline and row.baseline is baseline and row is not baseline]
+
+
+def _leading_baseline(ranking: Ranking) -> Row | None:
+    return next((row.baseline for row in ranking.rows if _family(ranking, row.baseline)), None)
+
+
+def _heat_maps(ranking: Ranking) -> Iterator[Table]:
+    for baseline in dict.fromkeys(row.baseline for row in ranking.rows if row.baseline):
+        entries: dict[str, dict[float, Row]] = {}
+        for row in _family(ranking, baseline):
+            if "p" in (augment := row.run.section("augment")):
+                setting = label_of({key: value for key, value in augment.items() if key != "p"})
+                entries.setdefault(setting, {}).setdefault(augment["p"], row)
+        if len(chances := sorted({p for own in entries.values() for p in own})) > 1:
+            settings = sorted(entries)
+            gains = {
+                (y, x): row.gain.mean
+                for y, setting in enumerate(settings)
+                for x, p in enumerate(chances, 1)
+                if (row := entries[setting].get(p)) and row.gain  # type: ignore[assignment]
+            }
+            rows = [
+                [s, *(points(gains[y, x]) if (y, x) in gains else "" for x in range(1, len(chances) + 1))]
+                for y, s in enumerate(settings)
+            ]
+            yield Table(
+                "heat",
+                f"Test gain over {baseline.name} ({percent(baseline.test.mean)}), by setting and probability",
+                ["setting", *(f"p={p:g}" for p in chances)],
+                rows,
+                range(1, len(chances) + 1),
+                heat=_scaled(gains),
+            )
+
+
+def _genres(ranking: Ranking) -> Iterator[Table]:
+    if not (baseline := _leading_baseline(ranking)):
+        return
+    family, genres, base = _family(ranking, baseline), ranking.exam.genres, baseline.evidence.f1("test")
+    valid, test = (np.array([row.evidence.f1(split) for row in family]) for split in ("valid", "test"))
+    # The family is in the order of validation, so each effect's first row is its best.
+    kinds = [row.run.section("augment").get("kind", "chain") for row in family]
+    firsts = [kinds.index(kind) for kind in dict.fromkeys(kinds)][:8]
+    changes = {(g, x): float(test[at, g] - base[g]) for x, at in enumerate(firsts, 2) for g in range(len(genres))}
+    yield Table(
+        "genres",
+        f"Change in each genre's test F1 from {baseline.name}",
+        ["genre", "F1 %", *(f"({number})" for number in range(1, len(firsts) + 1))],
+        [
+            [name, f"{100 * base[g]:.1f}", *(points(changes[g, x + 2]) for x in range(len(firsts)))]
+            for g, name in enumerate(genres)
+        ],
+        range(1, len(firsts) + 2),
+        after=[f"({number}) {family[at].name}" for number, at in enumerate(firsts, 1)],
+        heat=_scaled(changes),
+    )
+    if len(family) > 1:
+        base_valid = baseline.evidence.f1("valid")
+        rows = [
+            [name, points(valid[at, g] - base_valid[g]), points(test[at, g] - base[g]), family[at].name]
+            for g, (name, at) in enumerate(zip(genres, valid.argmax(0), strict=True))
+        ]
+        note = "Exploratory: each is the best of many on a few validation tracks, and none is tested."
+        yield Table(
+            "genres",
+            "The best setting for each genre",
+            ["genre", "valid F1", "test F1", "cell"],
+            rows,
+            range(1, 3),
+            after=[note],
+        )
+
+
+def _robustness(ranking: Ranking) -> Iterator[Table]:
+    scores: dict[Row, dict[str, float]] = {}
+    for row in (row for row in ranking.rows if "degrade" in row.run.section("score")):
+        found: dict[str, list[Counts]] = {}
+        for entry in (e for run in row.evidence.runs for e in RunFolder(ranking.exam.store, run.id).read()["scores"]):
+            if (entry["split"], entry["unit"]) == ("test", "track"):
+                found.setdefault(entry["condition"], []).append(entry["confusion"])
+        scores[row] = {name: float(np.trace(total := np.sum(own, 0)) / total.sum()) for name, own in found.items()}
+    if names := list(dict.fromkeys(name for own in scores.values() for name in own)):
+        values = {(y, x): own[n] for y, own in enumerate(scores.values()) for x, n in enumerate(names, 1) if n in own}
+        yield Table(
+            "robustness",
+            "Test accuracy, trained with × tested under",
+            ["trained with", "clean", *(f"({number})" for number in range(1, len(names)))],
+            [[row.name, *(percent(own.get(name)) for name in names)] for row, own in scores.items()],
+            range(1, len(names) + 1),
+            after=[f"({number}) {name}" for number, name in enumerate(names[1:], 1)],
+            heat=_scaled(values),
+        )
+
+
+def _models(runs: Sequence[Run]) -> Iterator[Table]:
+    """Where several cells have one model and one data set, validation picks among them."""
+    blank = ("{}",) * 3
+    models = Differences(
+        [run._replace(parts=("{}", *run.parts[1:3], *blank), seed=0, fold=None, version="") for run in runs]
+    )
+    as_data = {
+        r.data: r._replace(parts=(r.parts[0], "{}", "{}", *blank), seed=0, fold=None, version=r.data[:6]) for r in runs
+    }
+    data = Differences(list(as_data.values()))
+    columns = {key: " ".join(data.row(run)) or data.shared["dataset"] for key, run in as_data.items()}
+    found: dict[str, dict[str, list[Run]]] = {}
+    for run in runs:
+        found.setdefault(" · ".join(models.cell(run)) or " · ".join(models.shared.values()), {}).setdefault(
+            run.data, []
+        ).append(run)
+
+    def entry(own: Sequence[Run]) -> str:
+        cells, score = cells_of(own), selection_score(own)
+        if len(cells) > 1 and (own[0].is_leaky or own[0].fold):  # their validation tracks may be test tracks too
+            return counted(len(cells), "cell")
+        return percent(max(cells, key=lambda cell: cell.mean("valid", score) or 0).mean("test")) if cells else ""
+
+    if len(found) > 1 or len(columns) > 1 or any(run.is_leaky for run in runs):
+        rows = [[model, *(entry(own.get(key, ())) for key in columns)] for model, own in found.items()]
+        note = ["Each column has its own test set."] * (len(columns) > 1)
+        yield Table(
+            "models",
+            "Test accuracy, model × data set",
+            ["model", *columns.values()],
+            rows,
+            range(1, len(columns) + 1),
+            after=note,
+        )
+
+
+def confusion_table(title: str, genres: Sequence[str], matrix: Counts) -> Table:
+    shares = matrix / np.maximum(1, matrix.sum(1, keepdims=True))
+    return Table(
+        "confusion",
+        title,
+        ["true genre", *(f"→{number}" for number in range(1, len(genres) + 1))],
+        [[f"{y + 1} {genre}", *(str(count or "·") for count in matrix[y])] for y, genre in enumerate(genres)],
+        range(1, len(genres) + 1),
+        heat={(y, x + 1): float(share) for (y, x), share in np.ndenumerate(shares) if share},
+    )
+
+
+def two_runs(store: Store, first: Run, second: Run) -> list[Table]:
+    """Their test confusion matrices, and the tracks on which they disagree."""
+    names, tables = Differences([first, second]), []
+    exams = [Exam(store, run) for run in (first, second)]
+    for run, exam in zip((first, second), exams, strict=True):
+        matrix = Evidence(exam, {0: [run]}).confusion("test")
+        tables.append(confusion_table(f"Test confusion of {run.id}: {names.name(run)}", exam.genres, matrix))
+    one, other = exams[0].answers(first)["test"], exams[1].answers(second)["test"]
+    if first.data == second.data and one.tracks == other.tracks:
+        genres, apart = exams[0].genres, np.flatnonzero(one.predicted != other.predicted).tolist()
+        rows = [
+            [*(genres[own[at]] for own in (one.labels, one.predicted, other.predicted)), one.tracks[at]] for at in apart
+        ]
+        right = [int((own.predicted == own.labels)[apart].sum()) for own in (one, other)]
+        title = f"They disagree on {len(apart):,} of {len(one.tracks):,} test tracks"
+        note = f"{first.id} is right on {right[0]:,} of these, and {second.id} on {right[1]:,}."
+        tables.append(Table("confusion", title, ["true", first.id, second.id, "track"], rows, range(0), [note]))
+    return tables
+
+
+def tables_of(comparison: Comparison) -> list[Table]:
+    tables: list[Table] = []
+    for ranking in comparison.rankings:
+        tables += [_ranking(ranking), *_heat_maps(ranking), *_genres(ranking), *_robustness(ranking)]
+        for row in dict.fromkeys(filter(None, (ranking.headline, ranking.headline.baseline))):
+            title = f"Test confusion of {row.name}, over {counted(len(row.evidence.runs), 'run')}"
+            tables += [confusion_table(title, ranking.exam.genres, row.evidence.confusion("test"))] * (
+                len(comparison.runs) != 2
+            )
+    if len(comparison.runs) == 2:
+        tables += two_runs(comparison.store, *comparison.runs)
+    return sorted([*tables, *_models(comparison.runs)], key=lambda table: VIEWS.index(table.view))

@@ -1,0 +1,104 @@
+"""A finished run's scores on another data set."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from genre_engine.datasets import list_dataset
+from genre_engine.datasets.check import find_layout
+from genre_engine.datasets.groups import Groups
+from genre_engine.datasets.tracks import SPLITS, listed
+from genre_engine.errors import InputError, cause_of, did_you_mean
+from genre_engine.training.scoring import confusion_matrix, f1_by_genre, scores_of
+from genretui.jobs.predictor import Predictor, Progress
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    genres: Sequence[str]  # the data's mapped ones, then those that only the run has
+    mapping: Mapping[str, Sequence[str]]  # from the data's genres to the run's
+    scores: Mapping[str, Any]  # as in run.json
+    left_out: Mapping[str, str]  # why, by track
+
+
+def _plain(genre: str) -> str:
+    return re.sub(r"[\W_]+", "", genre.casefold()) or genre
+
+
+def _mapping(theirs: Sequence[str], ours: Sequence[str], asked: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Names that differ only in case and punctuation map by themselves."""
+
+    def named(name: str, known: Sequence[str], whose: str) -> str:
+        if not (
+            found := [genre for genre in known if name == genre] or [g for g in known if _plain(g) == _plain(name)]
+        ):
+            raise InputError(
+                f'{whose} has no genre "{name}"{did_you_mean(name, known) or f"; it has {listed(known, 20)}"}'
+            )
+        return found[0]
+
+    mapping = {genre: [own for own in ours if _plain(own) == _plain(genre)] for genre in theirs}
+    for name, targets in asked.items():
+        mapping[named(name, theirs, "the data")] = [named(target, ours, "the run") for target in targets]
+    if not any(mapping.values()):
+        raise InputError(
+            f"no genre of the data ({listed(theirs, 20)}) is one of the run's ({listed(ours, 20)}); map them"
+        )
+    return {genre: targets for genre, targets in mapping.items() if targets}
+
+
+def evaluate(
+    predictor: Predictor,
+    path: str | Path,
+    mapping: Mapping[str, Sequence[str]] | None = None,
+    split: str | None = None,
+    progress: Progress = lambda *_: None,
+) -> Evaluation:
+    """On every track of a mapped genre that the run has not heard, or only on those of a given `split`.
+
+    Genres that are mapped together are scored as one, with their probabilities added.
+    """
+    try:
+        listing = list_dataset(find_layout(Path(path).expanduser().resolve()))
+    except OSError as error:
+        raise InputError(cause_of(error)) from None
+    tracks = [track for track in listing.tracks if split in (None, track.split)]
+    if not tracks or not tracks[0].genre:
+        raise InputError(
+            f"{path} gives no {split} split; a split is one of {listed(SPLITS)}"
+            if not tracks
+            else f"{path} names no genres"
+        )
+    mapped = _mapping(sorted({track.genre for track in tracks}), predictor.genres, mapping or {})
+    unmapped = {track.name: "has a genre that is not mapped" for track in tracks if track.genre not in mapped}
+    tracks, skipped = predictor.usable([track for track in tracks if track.genre in mapped])
+    heard = {track.name: "was heard in the run's training or validation" for track in predictor.ask("heard", tracks)}
+    if not (tracks := [track for track in tracks if track.name not in heard]):
+        raise InputError(f"{path} has no usable track of a mapped genre that the run has not heard")
+    groups = Groups()
+    for genre, targets in mapped.items():
+        for target in targets:
+            groups.join(f"data {genre}", f"run {target}")
+    names: dict[str, list[str]] = {}
+    for genre in mapped:
+        names.setdefault(groups.root(f"data {genre}"), []).append(genre)
+    scored = len(names)
+    for genre in predictor.genres:
+        names.setdefault(groups.root(f"run {genre}"), [f"({genre})"])
+    classes = list(names)
+    shares = (
+        np.array(predictor.probabilities(tracks, progress))
+        @ np.eye(len(classes))[[classes.index(groups.root(f"run {genre}")) for genre in predictor.genres]]
+    )
+    labels = np.array([classes.index(groups.root(f"data {track.genre}")) for track in tracks])
+    matrix = confusion_matrix(labels, shares.argmax(1), len(classes))
+    # A genre that the data lacks can only be a mistake, so it has no F1 of its own.
+    scores = scores_of(matrix, intervals=True) | {"macro_f1": float(f1_by_genre(matrix)[:scored].mean())}
+    del scores["macro_f1_interval"]
+    return Evaluation(
+        ["/".join(own) for own in names.values()], mapped, scores, {**listing.unopened, **unmapped, **skipped, **heard}
+    )

@@ -1,0 +1,111 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from genre_engine import plugins
+from genre_engine.errors import InputError
+from genretui import api
+from tests.support import cli, cli_json, cpu_taken, predictions, samples_of, sets, settled, tone, write_wav
+from tests.tui.driving import opened
+
+GUIDE = Path(__file__).parents[2] / "docs" / "extending.md"
+
+
+@pytest.fixture
+def own(tmp_path, music):
+    """The guide's examples, in a folder of their own. Importing the file leaves a mark."""
+    code, (preset, *_) = (
+        re.findall(rf"```{kind}\n(.*?)```", GUIDE.read_text(), re.DOTALL) for kind in ("python", "toml")
+    )
+    (folder := tmp_path / "own").mkdir()
+    (folder / "mine.py").write_text("\n".join([*code, f"open({str(tmp_path / 'imported')!r}, 'a').close()"]))
+    write_wav(folder / "hum.wav", tone(50, 1))
+    (folder / "p.toml").write_text(preset.replace('kind = "demo"', f'kind = "folder", path = "{music}"'))
+    return folder
+
+
+def test_plug_ins_train_from_copies_and_an_edit_makes_new_runs(own, store, tmp_path):
+    quick = sets("train.epochs=3", "train.views=2")
+    with cpu_taken():
+        ids = [run["id"] for run in cli_json("run", own / "p.toml", *quick, "--detach")]
+        cli("ls"), cli("show", ids[0]), cli("run", own / "p.toml", "--dry-run")
+        assert not (tmp_path / "imported").exists()
+        code, hum = (own / "mine.py").read_text(), (own / "hum.wav").read_bytes()
+        (own / "mine.py").write_text("raise SystemExit")
+        (own / "hum.wav").unlink()
+    assert [run.status for run in settled(store).runs.values()] == ["finished"] * 4
+    assert len(set(predictions(store, ids))) == 4
+    (tmp_path / "imported").unlink()
+    assert "mine.py:wobble" in cli("compare").stdout
+    cli("report", "-o", "r.html")
+    assert not (tmp_path / "imported").exists()
+
+    def same_ids():
+        return [run["id"] in ids for run in cli_json("run", own / "p.toml", *quick, "--dry-run")]
+
+    (own / "mine.py").write_text(code), (own / "hum.wav").write_bytes(hum)
+    own = own.rename(tmp_path / "moved")
+    assert same_ids() == [True] * 4
+    write_wav(own / "hum.wav", tone(60, 1))
+    assert same_ids() == [True, True, True, False]
+    (own / "mine.py").write_text(code + "\n")
+    assert same_ids() == [False] * 4
+
+
+async def test_a_plug_in_is_auditioned_and_turned(own, store, tmp_path):
+    write_wav(tmp_path / "a.wav", tone(440))
+    cli("audition", "a.wav", "--augment", "own/mine.py:wobble depth=0 + gain gain_db=0", "-o", "same.wav")
+    np.testing.assert_allclose(samples_of("same.wav"), samples_of("a.wav"), atol=1e-4)
+    async with opened(store) as user:
+        await user.pick("A file")
+        await user.answer(str(own / "p.toml"))
+        await user.sees("4 cells", "mine.py:wobble")
+        await user.go_to("augment[1].depth")
+        await user.press("h")
+        await user.sees("LUFS", "drew")
+        await user.go_to("augment[0].depth")
+        await user.press("right")
+        await user.sees("0.4")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("return audio + np.random.rand()", "another result for the same clip"),
+        ("return audio * (1 / 0)", "f.py:f failed in line 3: ZeroDivisionError"),
+        ("return np.stack([audio, audio])", "shape (2, 9)"),
+        ("return None", "not finite"),
+        ("raise SystemExit(3)", "SystemExit"),
+        ("return (", "SyntaxError"),
+    ],
+)
+def test_a_bad_plug_in_is_refused_with_its_reason(tmp_path, body, cause):
+    (tmp_path / "f.py").write_text(f"import numpy as np\ndef f(audio, sample_rate, rng):\n    {body}\n")
+    for _ in range(2):
+        with pytest.raises(InputError, match=re.escape(cause)):
+            plugins.call(f"{tmp_path}/f.py:f", np.ones(9, np.float32), 1, {})
+
+
+def test_a_plug_in_may_use_torch_unannounced_and_change_its_argument(tmp_path):
+    (tmp_path / "f.py").write_text("def f(audio, sample_rate, rng, by):\n    return audio.mul_(by)\n")
+    clip = np.ones(3, np.float32)
+    assert plugins.call(f"{tmp_path}/f.py:f", clip, 1, {"by": 2}).tolist() == [2, 2, 2]
+    assert clip.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("augment={kind='gone.py:f'}", "which is no file"),
+        ("augment[1].p=2", "augment[1].p is 2 but must be a number from 0 to 1"),
+        ("encoder.bands=1..2", "encoder.bands"),
+        ("score.degrade=[{kind='radoi'}]", 'score.degrade[0].kind is "radoi"'),
+        ("encoder={kind='joined',parts=[{kind='musicrecnet'},{kind='handcrafted'}]}", "must all be frozen"),
+        ("encoder={kind='joined',parts=[{kind='handcrafted'}]}", "a list of 2 to 16"),
+    ],
+)
+def test_bad_settings_of_parts_name_their_place(own, setting, cause):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        api.load_preset(own / "p.toml", [setting]).runs()
