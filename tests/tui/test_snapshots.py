@@ -22,7 +22,13 @@ async def test_every_screen_draws_without_colour(released_store, monkeypatch):
     monkeypatch.setattr(api.Audition, "connect", lambda session, route: None)
     async with opened(released_store, (200, 50)) as user:
         await user.sees("8 runs")
-        for keys, text in ((["enter"], "misclassified"), (["2"], "loss  train"), (["4"], "▒"), (["1"], "Start from")):
+        for keys, text in (
+            (["enter"], "misclassified"),
+            (["2"], "loss  train"),
+            (["5"], "Compare"),
+            (["4"], "▒"),
+            (["1"], "Start from"),
+        ):
             await user.press(*keys)
             await user.sees(text)
 
@@ -46,6 +52,9 @@ async def test_each_screen(released_store, monkeypatch, size):
         await holds("run", "misclassified")
         await user.press("escape", "2")
         await holds("live", "train")
+        await user.press("5", "o")
+        await user.pick("heads")
+        await holds("compare", "Chosen on validation")
         await user.press("1")
         await holds("start", "Start from")
         await user.press("enter")
