@@ -47,7 +47,7 @@ class _Function:
         """Without an annotation, a function for torch shows itself by failing on an array."""
         try:
             return self._once(audio, seed, params, self._takes_tensor)
-        except (TypeError, AttributeError) as error:
+        except Exception as error:
             if self._calls or self._takes_tensor:
                 raise
             try:

@@ -1,6 +1,6 @@
 """Cells ranked by validation, each against its baseline on the test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -34,6 +34,11 @@ class Row:
     @property
     def run(self) -> Run:
         return self.evidence.runs[0]
+
+    @property
+    def rest(self) -> tuple[str, ...]:
+        """All that decides it but its augmentation."""
+        return (*self.run.cell[:_AUGMENT], *self.run.cell[_AUGMENT + 1 :])
 
     @property
     def name(self) -> str:
@@ -96,13 +101,10 @@ def _ranking(exam: Exam, runs: Sequence[Run], asked: set[tuple[str, ...]] | None
 
 
 def _set_baselines(rows: Sequence[Row], asked: set[tuple[str, ...]] | None) -> None:
-    def rest(row: Row) -> tuple[str, ...]:
-        return (*row.run.parts[:_AUGMENT], *row.run.parts[_AUGMENT + 1 :])
-
     if asked is None:
-        plain = {rest(row): row for row in reversed(rows) if row.run.section("augment").get("kind") == "none"}
+        plain = {row.rest: row for row in reversed(rows) if row.run.section("augment").get("kind") == "none"}
         for row in rows:
-            row.baseline = plain.get(rest(row))
+            row.baseline = plain.get(row.rest)
         return
     candidates = [row for row in rows if row.run.cell in asked]
     for row in rows if candidates else ():
@@ -128,6 +130,8 @@ def _chosen_within_folds(rows: Sequence[Row], score: str, groups: NDArray[np.int
 
     exam = rows[0].evidence.exam
     picks = [max(rows, key=lambda row: in_fold(row, fold)) for fold in range(len(exam.folds))]
+    if len(set(picks)) == 1:
+        return picks[0]
     if not (chosen := spliced(picks, "each fold's best")):
         raise InputError("the folds' best cells have no seed in common; compare experiments with the same seeds")
     if len(baselines := [pick.baseline for pick in picks if pick.baseline]) == len(picks):
@@ -136,11 +140,12 @@ def _chosen_within_folds(rows: Sequence[Row], score: str, groups: NDArray[np.int
 
 
 def _paired(one: Evidence, other: Evidence) -> Values:
-    """Seed by seed, since those share their crops. Cells with no seed in common are paired in order."""
-    by_seed: list[Mapping[int, Values]] = [dict(zip(cell.by_seed, cell.correct, strict=True)) for cell in (one, other)]
-    if common := [seed for seed in by_seed[0] if seed in by_seed[1]]:
-        return np.array([by_seed[0][seed] - by_seed[1][seed] for seed in common])
-    return np.array([mine - theirs for mine, theirs in zip(one.correct, other.correct, strict=False)])
+    """First the seeds that they have in common, since those share their crops, and then the others in order."""
+    common = one.by_seed.keys() & other.by_seed.keys()
+    mine, theirs = (
+        cell.correct[np.argsort([seed not in common for seed in cell.by_seed], kind="stable")] for cell in (one, other)
+    )
+    return np.asarray(mine[: len(theirs)] - theirs[: len(mine)])
 
 
 def judge(rows: Sequence[Row], headline: Row, groups: NDArray[np.intp]) -> None:

@@ -68,10 +68,18 @@ def as_json(comparison: Comparison, tables: Sequence[Table]) -> dict[str, Any]:
     return {"rankings": rankings, "tables": others, "notices": comparison.notices}
 
 
+def _with_numbers(table: Table, row: Sequence[str]) -> list[str | float]:
+    plain = [cell.replace("−", "-").replace("·", "0").removesuffix("%") for cell in row]
+    is_number = [x in table.numbers and re.fullmatch(r"[-+]?[\d.]+", cell) for x, cell in enumerate(plain)]
+    return [float(plain[x]) if is_number[x] else cell for x, cell in enumerate(row)]
+
+
 def as_csv(comparison: Comparison, tables: Sequence[Table]) -> str:
     """The rankings with their figures as fractions; or, without those, the tables one under another."""
     if not any(table.view == "ranking" for table in tables):
-        return "\r\n".join(to_csv([table.header, *table.rows]) for table in tables)
+        return "\r\n".join(
+            to_csv([table.header, *(_with_numbers(table, row) for row in table.rows)]) for table in tables
+        )
     records = [
         {"data": ranking.exam.data[:8], "shared": ranking.title}
         | dict(zip(ranking.columns, row.labels, strict=True))

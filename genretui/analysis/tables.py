@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 
 from genre_engine.training.scoring import Counts
-from genretui.analysis.cells import cells_of, selection_score
+from genretui.analysis.cells import cells_of
 from genretui.analysis.comparison import Comparison, Ranking, Row
 from genretui.analysis.differences import Differences, label_of
 from genretui.analysis.evidence import Evidence, Exam
@@ -61,7 +61,7 @@ def headline_of(ranking: Ranking) -> list[str]:
         lines.append(f"{best.verdict.capitalize()}: {gain} points ({ends}) against {best.baseline.name}.")
     elif best.baseline and any(row.baseline is best for row in ranking.rows if row is not best):
         lines.append("It is the baseline: nothing beat it on validation.")
-    gains = [best.gain] if best.gain else [row.gain for row in ranking.rows if row.gain]
+    gains = [best.gain] if best.gain and best in ranking.rows else [row.gain for row in ranking.rows if row.gain]
     if gains:
         smallest = median(gain.smallest_gain for gain in gains)
         by = f" by {artists:,} artists" * (artists < tracks)
@@ -104,8 +104,10 @@ def _heat_maps(ranking: Ranking) -> Iterator[Table]:
     for baseline in dict.fromkeys(row.baseline for row in ranking.rows if row.baseline):
         entries: dict[str, dict[float, Row]] = {}
         for row in _family(ranking, baseline):
+            others = [label for column, label in zip(ranking.columns, row.labels, strict=True) if column != "augment"]
             if "p" in (augment := row.run.section("augment")):
                 setting = label_of({key: value for key, value in augment.items() if key != "p"})
+                setting = " · ".join([setting, *filter(None, others)]) if row.rest != baseline.rest else setting
                 entries.setdefault(setting, {}).setdefault(augment["p"], row)
         if len(chances := sorted({p for own in entries.values() for p in own})) > 1:
             settings = sorted(entries)
@@ -130,7 +132,8 @@ def _heat_maps(ranking: Ranking) -> Iterator[Table]:
 
 
 def _genres(ranking: Ranking) -> Iterator[Table]:
-    if not (baseline := _leading_baseline(ranking)):
+    """Not where the folds are the test: their validation tracks, which choose here, are test tracks too."""
+    if ranking.exam.folded == "test" or not (baseline := _leading_baseline(ranking)):
         return
     family, genres, base = _family(ranking, baseline), ranking.exam.genres, baseline.evidence.f1("test")
     valid, test = (np.array([row.evidence.f1(split) for row in family]) for split in ("valid", "test"))
@@ -152,6 +155,7 @@ def _genres(ranking: Ranking) -> Iterator[Table]:
     )
     if len(family) > 1:
         base_valid = baseline.evidence.f1("valid")
+        family, valid, test = [baseline, *family], np.vstack([base_valid, valid]), np.vstack([base, test])
         rows = [
             [name, points(valid[at, g] - base_valid[g]), points(test[at, g] - base[g]), family[at].name]
             for g, (name, at) in enumerate(zip(genres, valid.argmax(0), strict=True))
@@ -188,40 +192,33 @@ def _robustness(ranking: Ranking) -> Iterator[Table]:
         )
 
 
-def _models(runs: Sequence[Run]) -> Iterator[Table]:
-    """Where several cells have one model and one data set, validation picks among them."""
-    blank = ("{}",) * 3
-    models = Differences(
-        [run._replace(parts=("{}", *run.parts[1:3], *blank), seed=0, fold=None, version="") for run in runs]
-    )
-    as_data = {
-        r.data: r._replace(parts=(r.parts[0], "{}", "{}", *blank), seed=0, fold=None, version=r.data[:6]) for r in runs
-    }
-    data = Differences(list(as_data.values()))
+def _only(run: Run, kept: slice) -> Run:
+    """For a label of just those sections."""
+    parts, keys = ["{}"] * len(run.parts), [""] * len(run.parts)
+    parts[kept], keys[kept] = run.parts[kept], run.cell[kept]
+    return run._replace(parts=parts, keys=" ".join(keys), seed=0, fold=None)
+
+
+def _models(comparison: Comparison) -> Iterator[Table]:
+    """Where several cells have one model and one data set, validation picks among them, if it is no test."""
+    cells = [(row.run, row.test.mean, one.exam.folded != "test") for one in comparison.rankings for row in one.rows]
+    cells += [(c.runs[0], c.mean("test") or 0, False) for c in cells_of(r for r in comparison.runs if r.is_leaky)]
+    as_data = {run.data: _only(run, slice(1)) for run, _, _ in cells}
+    data, models = Differences(list(as_data.values())), Differences([_only(run, slice(1, 3)) for run, _, _ in cells])
     columns = {key: " ".join(data.row(run)) or data.shared["dataset"] for key, run in as_data.items()}
-    found: dict[str, dict[str, list[Run]]] = {}
-    for run in runs:
-        found.setdefault(" · ".join(models.cell(run)) or " · ".join(models.shared.values()), {}).setdefault(
-            run.data, []
-        ).append(run)
+    found: dict[str, dict[str, list[tuple[float, bool]]]] = {}
+    for run, score, may_choose in cells:
+        model = " · ".join(models.row(_only(run, slice(1, 3))) or models.shared.values())
+        found.setdefault(model, {}).setdefault(run.data, []).append((score, may_choose))
 
-    def entry(own: Sequence[Run]) -> str:
-        cells, score = cells_of(own), selection_score(own)
-        if len(cells) > 1 and (own[0].is_leaky or own[0].fold):  # their validation tracks may be test tracks too
-            return counted(len(cells), "cell")
-        return percent(max(cells, key=lambda cell: cell.mean("valid", score) or 0).mean("test")) if cells else ""
+    def entry(own: Sequence[tuple[float, bool]]) -> str:
+        return "" if not own else percent(own[0][0]) if len(own) == 1 or own[0][1] else counted(len(own), "cell")
 
-    if len(found) > 1 or len(columns) > 1 or any(run.is_leaky for run in runs):
-        rows = [[model, *(entry(own.get(key, ())) for key in columns)] for model, own in found.items()]
+    if len(found) > 1 or len(columns) > 1 or any(run.is_leaky for run in comparison.runs):
+        rows = [[model, *(entry(own.get(key, ())) for key in columns)] for model, own in sorted(found.items())]
         note = ["Each column has its own test set."] * (len(columns) > 1)
-        yield Table(
-            "models",
-            "Test accuracy, model × data set",
-            ["model", *columns.values()],
-            rows,
-            range(1, len(columns) + 1),
-            after=note,
-        )
+        header = ["model", *columns.values()]
+        yield Table("models", "Test accuracy, model × data set", header, rows, range(1, len(header)), after=note)
 
 
 def confusion_table(title: str, genres: Sequence[str], matrix: Counts) -> Table:
@@ -267,4 +264,4 @@ def tables_of(comparison: Comparison) -> list[Table]:
             )
     if len(comparison.runs) == 2:
         tables += two_runs(comparison.store, *comparison.runs)
-    return sorted([*tables, *_models(comparison.runs)], key=lambda table: VIEWS.index(table.view))
+    return sorted([*tables, *_models(comparison)], key=lambda table: VIEWS.index(table.view))

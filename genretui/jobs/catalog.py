@@ -187,7 +187,7 @@ class Catalog:
         return Run(
             *(run_id, status, detail, saved["parts"], saved["seed"], saved["valid"], saved["test"]),
             *(listed_by, saved["tags"], saved["note"], saved["parent"], saved["fold"], saved["left_out"]),
-            *(saved["data"], saved["version"]),
+            *(saved["data"], saved["keys"]),
         )
 
     def runs_of(self, run_ids: Iterable[str]) -> list[Run]:

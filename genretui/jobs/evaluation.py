@@ -75,9 +75,10 @@ def evaluate(
         )
     mapped = _mapping(sorted({track.genre for track in tracks}), predictor.genres, mapping or {})
     unmapped = {track.name: "has a genre that is not mapped" for track in tracks if track.genre not in mapped}
-    tracks, skipped = predictor.usable([track for track in tracks if track.genre in mapped])
+    tracks = [track for track in tracks if track.genre in mapped]
     heard = {track.name: "was heard in the run's training or validation" for track in predictor.ask("heard", tracks)}
-    if not (tracks := [track for track in tracks if track.name not in heard]):
+    rows, skipped = predictor.scored([track for track in tracks if track.name not in heard], progress)
+    if not (tracks := list(rows)):
         raise InputError(f"{path} has no usable track of a mapped genre that the run has not heard")
     groups = Groups()
     for genre, targets in mapped.items():
@@ -91,7 +92,7 @@ def evaluate(
         names.setdefault(groups.root(f"run {genre}"), [f"({genre})"])
     classes = list(names)
     shares = (
-        np.array(predictor.probabilities(tracks, progress))
+        np.array(list(rows.values()))
         @ np.eye(len(classes))[[classes.index(groups.root(f"run {genre}")) for genre in predictor.genres]]
     )
     labels = np.array([classes.index(groups.root(f"data {track.genre}")) for track in tracks])

@@ -42,6 +42,7 @@ class PlannedRun:
     spec: RunSpec
     dataset: Dataset  # perhaps a draft, which the worker settles
     weights: str  # their pinned name or digest
+    keys: Sequence[str]  # what its id is made of, with the seed and the fold
     files: Mapping[str, str] = field(default_factory=dict)  # where in the store its plug-ins' files are copied to
     written: RunSpec | None = None  # in a worker, whose `spec` names those copies: the spec as it was submitted
 
@@ -57,6 +58,7 @@ class PlannedRun:
             "kind": "pretraining" if self.spec.is_pretraining else "classifier",
             "status": "queued",
             "spec": (self.written or self.spec).settings(),
+            "keys": self.keys,
             "fold": self.spec.fold,
             "parent": self.parent,
             "data": data_record(self.dataset),
@@ -94,20 +96,26 @@ class Plan:
 
 
 def plan_runs(
-    specs: Iterable[RunSpec], store: Store, listed: Mapping[DatasetSpec, Listing] | None = None
+    specs: Iterable[RunSpec],
+    store: Store,
+    listed: Mapping[DatasetSpec, Listing] | None = None,
+    copied: Mapping[str, str] | None = None,
 ) -> list[PlannedRun]:
-    """Settings that decide the same result are one run. Pre-training comes first."""
+    """Settings that decide the same result are one run. Pre-training comes first.
+
+    `copied` has the store's copies of the plug-ins' files, to be taken whatever has become of the originals.
+    """
     listing_of = cache(lambda spec: (listed or {}).get(spec) or list_dataset(spec))
     findings_of, weights_of = cache(lambda spec: Findings.recall(listing_of(spec).tracks)), cache(weights_id)
     dataset_of = cache(lambda spec, fold: divide(spec, listing_of(spec), findings_of(spec), fold))
-    copy_of = cache(place_of)
+    copy_of = cache(place_of) if copied is None else copied.get
     planned: dict[str, PlannedRun] = {}
 
     def add(spec: RunSpec) -> None:
         dataset, weights = dataset_of(spec.dataset, spec.fold), weights_of(spec.encoder)
         files = {path: copy for path in spec.files() if (copy := copy_of(path))}
-        run_id = spec.relocated(files).id(dataset.digest, weights)
-        planned.setdefault(run_id, PlannedRun(run_id, spec, dataset, weights, files))
+        keys = spec.relocated(files).keys(dataset.family, weights)
+        planned.setdefault(spec.id(keys), PlannedRun(spec.id(keys), spec, dataset, weights, keys, files))
 
     specs = list(specs)
     for spec in (spec for spec in specs if spec.is_pretraining):
@@ -154,7 +162,8 @@ def runs_to_json(runs: Sequence[PlannedRun]) -> str:
         {
             "listings": [[listing.tracks, listing.notices, listing.unopened] for listing in numbers],
             "runs": [
-                [run.id, run.spec.settings(), numbers[run.dataset.listing], run.weights, run.files] for run in runs
+                [run.id, run.spec.settings(), numbers[run.dataset.listing], run.weights, run.keys, run.files]
+                for run in runs
             ],
         }
     )
@@ -172,8 +181,8 @@ def runs_from_json(text: bytes, store: Store) -> list[PlannedRun]:
         return divide(spec, listings[number], None, fold)
 
     runs = []
-    for run_id, settings, number, weights, files in saved["runs"]:
+    for run_id, settings, number, weights, keys, files in saved["runs"]:
         spec = RunSpec.from_settings(settings)
         dataset = dataset_of(spec.dataset, spec.fold, number)
-        runs.append(PlannedRun(run_id, spec.relocated(copies_in(store, files)), dataset, weights, files, spec))
+        runs.append(PlannedRun(run_id, spec.relocated(copies_in(store, files)), dataset, weights, keys, files, spec))
     return runs

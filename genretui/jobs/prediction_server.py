@@ -55,7 +55,7 @@ class _Server:
 
     def heard(self, tracks: Sequence[Track]) -> Iterator[Track]:
         """Those that the run was trained or chosen on, or that its pre-training heard."""
-        record = self._record
+        record, tracks = self._record, [t for t, fault in zip(tracks, self.faults(tracks), strict=True) if not fault]
         files = [self._store.fingerprints(fold_digest(record["data"]["digest"], record["fold"]))]
         files += [RunFolder(self._store, record["parent"]).fingerprints] if record["parent"] else []
         for file in files:
@@ -63,8 +63,8 @@ class _Server:
                 raise InputError(f"{file} is missing, so the tracks that the run trained on cannot be kept out")
             yield from Fingerprints.read(file).heard(tracks)
 
-    def probabilities(self, tracks: Sequence[Track]) -> Iterator[list[float]]:
-        yield from (row.tolist() for row in self._classifier.probabilities(tracks))
+    def probabilities(self, tracks: Sequence[Track]) -> Iterator[list[float] | str]:
+        yield from (row if isinstance(row, str) else row.tolist() for row in self._classifier.probabilities(tracks))
         prune()
 
 

@@ -100,23 +100,22 @@ class Predictor:
             raise
         return items
 
-    def usable(self, tracks: Sequence[Track]) -> tuple[list[Track], dict[str, str]]:
-        """Those with audio, and why each other one has none."""
-        faults = self.ask("faults", tracks) if tracks else []
-        skipped = {track.name: fault for track, fault in zip(tracks, faults, strict=True) if fault}
-        return [track for track in tracks if track.name not in skipped], skipped
-
-    def probabilities(self, tracks: Sequence[Track], progress: Progress) -> list[list[float]]:
-        return self.ask("probabilities", tracks, progress=lambda done: progress(done, len(tracks))) if tracks else []
+    def scored(self, tracks: Sequence[Track], progress: Progress) -> tuple[dict[Track, list[float]], dict[str, str]]:
+        """The probabilities of each track that has any, and by name, why each other one has none."""
+        skipped = {t.name: fault for t, fault in zip(tracks, self.ask("faults", tracks), strict=True) if fault}
+        tracks = [track for track in tracks if track.name not in skipped]
+        rows = self.ask("probabilities", tracks, progress=lambda done: progress(done, len(tracks)))
+        skipped |= {track.name: row for track, row in zip(tracks, rows, strict=True) if isinstance(row, str)}
+        return {track: row for track, row in zip(tracks, rows, strict=True) if track.name not in skipped}, skipped
 
     def predict(self, paths: str | Path | Iterable[str | Path], progress: Progress = lambda *_: None) -> list[Guess]:
         """For each file, and for the audio at any depth of each folder."""
         files = list(dict.fromkeys(_files_in([paths] if isinstance(paths, str | Path) else paths)))
         listed = [Track(file, str(Path(file).absolute()), "") for file in files]
         tracks, unopened = with_digests(Path(listed[0].source).parent if listed else Path(), listed)
-        tracks, skipped = self.usable(tracks)
+        scored, skipped = self.scored(tracks, progress)
         guesses = {name: Guess(name, {}, why) for name, why in (unopened | skipped).items()}
-        for track, row in zip(tracks, self.probabilities(tracks, progress), strict=True):
+        for track, row in scored.items():
             ranked = sorted(zip(self.genres, row, strict=True), key=lambda pair: -pair[1])
             guesses[track.name] = Guess(track.name, dict(ranked))
         return [guesses[file] for file in files]

@@ -37,7 +37,7 @@ def _training(spec: RunSpec) -> str:
 
 def _segments(run: PlannedRun, seconds: float) -> int:
     seconds = SYNTHETIC_SECONDS if run.dataset.synthetic or run.dataset.is_leaky else seconds
-    return max(1, int(seconds * SAMPLE_RATE / run.spec.encoder.clip_samples + 0.1))
+    return max(1, round(seconds * SAMPLE_RATE / run.spec.encoder.clip_samples - 0.3))
 
 
 def _views(run: PlannedRun, seconds: float = _TRACK_SECONDS) -> int:

@@ -72,7 +72,11 @@ def resume(store: Store, targets: Sequence[str], *, gpus: int | None = None, thr
     run_ids = catalog.select(targets) if targets else [r.id for r in catalog.runs.values() if r.status == "lost"]
     owners: dict[str, list[PlannedRun]] = {}
     idle = [run for run in catalog.runs_of(run_ids) if run.status not in ("finished", *ACTIVE)]
-    planned = {run.id: run for run in plan_runs((RunSpec.from_settings(run.spec) for run in idle), store)}
+    by_files: dict[tuple[tuple[str, str], ...], list[RunSpec]] = {}
+    for run in idle:
+        files = RunFolder(store, run.id).read()["files"]
+        by_files.setdefault(tuple(files.items()), []).append(RunSpec.from_settings(run.spec))
+    planned = {one.id: one for files, specs in by_files.items() for one in plan_runs(specs, store, copied=dict(files))}
     for run in idle:
         if run.id not in planned:
             raise InputError(

@@ -13,6 +13,10 @@ from genretui.store.layout import Store
 
 def place_of(text: str) -> str | None:
     """Where its copy goes, if the text is a file's absolute path."""
+    if text.startswith("/") and os.path.isdir(text):  # noqa: PTH112
+        raise InputError(
+            f"a plug-in is given the folder {text}, which cannot be tracked; list its files as {{ value = [...] }}"
+        )
     is_file = text.startswith("/") and os.path.isfile(text)  # noqa: PTH113 (any text may come)
     return f"files/{file_digest(text)}/{Path(text).name}" if is_file else None
 

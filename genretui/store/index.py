@@ -14,7 +14,6 @@ from tinydb.storages import Storage
 
 from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
-from genre_engine.keys import digest
 from genretui.store.layout import Store
 from genretui.store.locks import try_lock
 from genretui.store.runs import DamagedRun, RunFolder, scores_in
@@ -27,7 +26,7 @@ _HEADLINE = ("accuracy", "macro_f1", "accuracy_interval", "macro_f1_interval", "
 _KEYS = {"id", "stamp", "damage"}
 _RUN_KEYS = {
     *(*_KEYS, "status", "parts", "seed", "fold", "created", "cause"),
-    *("parent", "data", "version", "left_out", "valid", "test", "tags", "note"),
+    *("parent", "data", "keys", "left_out", "valid", "test", "tags", "note"),
 }
 # File times are coarse, so a second change within this long may leave a stamp as it was.
 _SETTLE_NS = 20_000_000
@@ -122,9 +121,7 @@ def _summary(folder: RunFolder) -> Document:
             "seed": int(spec["seed"]),
             "fold": record["fold"] and int(record["fold"]),
             "data": str(record["data"]["digest"]),
-            "version": digest(
-                [record["data"]["digest"], record["encoder_weights"]["id"], [*record["files"].values()]], 6
-            ),
+            "keys": " ".join(record["keys"]),
             "left_out": len(record["data"]["left_out"]),
             "created": float(record["created"]),
             "cause": str(record["cause"] or ""),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from genre_engine.keys import digest
 from genretui.store.experiments import Experiment
 from genretui.store.index import SECTIONS, parts_of, table_of
 
@@ -25,7 +26,7 @@ class Run(NamedTuple):
     fold: int | None = None
     left_out: int = 0  # files of its data set
     data: str = ""  # its data set's digest, which the folds have in common
-    version: str = ""  # a short digest of the files that its settings name, which may change under them
+    keys: str = ""  # a digest for each section, which goes by files' contents and not by their paths
 
     @classmethod
     def planned(cls, run_id: str, spec: dict[str, Any]) -> "Run":
@@ -38,7 +39,12 @@ class Run(NamedTuple):
     @property
     def cell(self) -> tuple[str, ...]:
         """What it has in common with the runs that differ only in their seed and fold."""
-        return (*self.parts, self.version)
+        return tuple(self.keys.split() or self.parts)
+
+    @property
+    def version(self) -> str:
+        """Tells apart the cells whose files changed under the same settings."""
+        return digest(self.keys, 4)
 
     @property
     def is_leaky(self) -> bool:

@@ -1,6 +1,7 @@
 """Queueing and telemetry against a stand-in for NVML. torch finds no such card, so its workers use the CPU."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from tests.support import ENDLESS, cli, events, sets, settled, statuses, submit,
 
 @pytest.fixture
 def cards(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "standins"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "standins"), os.pathsep)
     monkeypatch.setenv("STANDIN_CARDS", str(tmp_path / "cards.json"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 

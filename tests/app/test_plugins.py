@@ -35,6 +35,7 @@ def test_plug_ins_train_from_copies_and_an_edit_makes_new_runs(own, store, tmp_p
         code, hum = (own / "mine.py").read_text(), (own / "hum.wav").read_bytes()
         (own / "mine.py").write_text("raise SystemExit")
         (own / "hum.wav").unlink()
+        cli("stop", ids[-1]), cli("resume", ids[-1], "--detach")
     assert [run.status for run in settled(store).runs.values()] == ["finished"] * 4
     assert len(set(predictions(store, ids))) == 4
     (tmp_path / "imported").unlink()
@@ -52,6 +53,19 @@ def test_plug_ins_train_from_copies_and_an_edit_makes_new_runs(own, store, tmp_p
     assert same_ids() == [True, True, True, False]
     (own / "mine.py").write_text(code + "\n")
     assert same_ids() == [False] * 4
+    assert "cannot be tracked" in cli("run", own / "p.toml", "--set", "augment[2].file=moved", status=2).stderr
+
+
+def test_a_cells_baseline_has_its_own_version_of_a_plug_in_wherever_that_lay(own, tmp_path):
+    settings = sets("train.epochs=1", "train.views=1", "augment=[{kind='none'},{kind='gain'}]")
+    cli("run", own / "p.toml", *settings)
+    own = own.rename(tmp_path / "moved")
+    cli("run", own / "p.toml", *settings, *sets("seeds=0,1", "train.device=cpu"))
+    (own / "mine.py").write_text((own / "mine.py").read_text().replace("1e-6", "1"))
+    cli("run", own / "p.toml", *settings)
+    cells = cli_json("compare")["rankings"][0]["cells"]
+    seeds = {cell["cell"]: cell["seeds"] for cell in cells}
+    assert sorted((cell["seeds"], seeds[cell["baseline"]]) for cell in cells) == [(1, 1), (1, 1), (2, 2), (2, 2)]
 
 
 async def test_a_plug_in_is_auditioned_and_turned(own, store, tmp_path):

@@ -40,7 +40,7 @@ def test_the_cache_key_covers_all_that_changes_a_feature(preset, tmp_path, monke
     assert encoded(preset, *base, "train.precision=bf16")[1] == 4
     states = []
     encoded(preset, *base, change=lambda features: states.append(features.encoder.state))
-    for scale in (1, 2):
+    for scale in (2, 3):
         torch.save({name: scale * tensor for name, tensor in states[0].items()}, tmp_path / "weights.pt")
         assert encoded(preset, *base, "encoder.weights=weights.pt")[1] == 4
     monkeypatch.setattr(Radio, "version", 2)

@@ -109,3 +109,17 @@ def test_a_model_that_is_not_whole_or_not_known_is_an_error(tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             load_encoder(spec, "", "fp32", Compute("cpu", 1))
+
+
+def test_joins_that_differ_only_in_which_model_a_part_has_are_two_runs(preset):
+    parts = ",".join(
+        f"{{kind='transformers',{rest}}}" for rest in ("model='x/a'", "model='x/b'", "model=['x/a','x/b'],layer=3")
+    )
+    assert (
+        len(
+            api.plan(
+                api.load_preset(preset, [f"encoder={{kind='joined',parts=[{parts}]}}", "augment={kind='none'}"])
+            ).ids
+        )
+        == 2
+    )

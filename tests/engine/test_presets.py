@@ -177,7 +177,7 @@ def test_a_phrase_is_an_augmentation():
 
 def test_an_id_is_of_what_decides_the_result():
     def run_id(*settings, data="d", weights="w"):
-        return only_run(*settings).id(data, weights)
+        return (run := only_run(*settings)).id(run.keys(data, weights))
 
     assert run_id() == run_id("name=other", "train.device=cpu", "train.precision=auto", "train.views=8")
     assert run_id("head.kind=svm") == run_id("head.kind=svm", "train.lr=0.5")

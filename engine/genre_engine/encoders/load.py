@@ -16,6 +16,7 @@ from genre_engine.encoders import samplecnn
 from genre_engine.encoders.layers import Widths, side_by_side, widths_of
 from genre_engine.encoders.musicrecnet import MusicRecNetBlocks
 from genre_engine.encoders.weights import weights_file
+from genre_engine.encoders.weights import weights_id as id_now
 from genre_engine.errors import InputError, cause_of
 from genre_engine.spec.encoders import Handcrafted, MusicRecNet, PartSpec, PluginEncoder, SampleCnn, Timm, Transformers
 
@@ -87,6 +88,8 @@ def load_encoder(
         return Encoder(partial(_by_plugin, spec), 1, {})
     dtype = torch.bfloat16 if precision == "bf16" else torch.float32
     batch = _CPU_BATCH if compute.on_cpu else _CUDA_BATCH
+    if isinstance(spec, Transformers) and not stored and weights_id not in ("", id_now(spec)):
+        raise InputError(f"{spec.model} is no longer the model that these runs were made for")
     if isinstance(spec, Timm | Transformers):
         return _layered(spec, stored, dtype, compute.device, batch)
     if isinstance(spec, SampleCnn):

@@ -53,10 +53,10 @@ class Preset:
                 for part in (*outer, *(inner for one in outer for inner in _tables(one.get("parts")))):
                     if key in part and not is_plugin(part.get("kind")):
                         part[key] = _absolute(part[key], folder, described)
-                    if part.get("kind") == "transformers" and "model" in part:
+                    if "model" in part and not is_plugin(part.get("kind")) and part.get("kind") != "timm":
                         models = [_if_there(name, folder, os.path.isdir) for name in as_list(part["model"])]
                         part["model"] = models if isinstance(part["model"], list) else models[0]
-        return Preset(with_files(table, lambda text: _if_there(text, folder, os.path.isfile)), self.source)
+        return Preset(with_files(table, lambda text: _if_there(text, folder, os.path.exists)), self.source)
 
     def with_settings(self, assignments: Sequence[str]) -> "Preset":
         """The preset after `--set`, whose paths start from the shell's folder."""

@@ -1,6 +1,6 @@
 """The settings of one run, and the id that they give it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,8 @@ from genre_engine.spec.encoders import (
     PluginEncoder,
     SampleCnn,
     parts_of,
+    source_of,
+    sources_of,
 )
 from genre_engine.spec.heads import Contrastive, Dense, HeadSpec, Svm, SvmOnHidden, SvmOnOutput
 from genre_engine.spec.plugins import Plugin, is_plugin, with_files
@@ -123,15 +125,28 @@ class RunSpec:
             RunSpec.from_settings(with_files(self.settings(), lambda text: copies.get(text, text))) if copies else self
         )
 
-    def id(self, data_digest: str, weights_digest: str) -> str:
-        """A hash of all that decides the result; digests stand in for paths."""
-        settings = self.settings()
-        for part in settings["encoder"]["parts"] if isinstance(self.encoder, Joined) else [settings["encoder"]]:
-            if not is_plugin(part["kind"]):
-                part.pop("weights", None), part.pop("model", None)
-        settings["dataset"] = {"digest": data_digest, "normalize": self.dataset.normalize}
-        settings["weights"] = weights_digest
-        settings["train"] = {k: v for k, v in settings["train"].items() if k != "device" and v != "auto"}
-        effects = (effect for one in (self.augment, *self.score.degrade) for effect in effects_of(one))
-        parts = (*parts_of(self.encoder), self.head, self.train, self.score, *effects)
-        return digest([settings, AUDIO_VERSION, [part.version for part in parts]], length=12)
+    def keys(self, data_digest: str, weights_digest: str) -> list[str]:
+        """For each section, a hash of all in it that decides the result; digests stand in for paths."""
+        settings, sources = self.settings(), sources_of(self.encoder)
+        parts = [part.table() | {"source": sources.index(source_of(part))} for part in parts_of(self.encoder)]
+        for part in (part for part in parts if not is_plugin(part["kind"])):
+            part.pop("weights", None), part.pop("model", None)
+        decided = {
+            "dataset": [data_digest, self.dataset.normalize, AUDIO_VERSION],
+            "encoder": [parts, weights_digest, [part.version for part in parts_of(self.encoder)]],
+            "head": [settings["head"], self.head.version],
+            "augment": [settings["augment"], [effect.version for effect in effects_of(self.augment)]],
+            "train": [
+                {k: v for k, v in settings["train"].items() if k != "device" and v != "auto"},
+                self.train.version,
+            ],
+            "score": [
+                settings["score"],
+                self.score.version,
+                [e.version for a in self.score.degrade for e in effects_of(a)],
+            ],
+        }
+        return [digest(decided[section], 16) for section in SECTIONS]
+
+    def id(self, keys: Sequence[str]) -> str:
+        return digest([keys, self.seed, self.fold], length=12)

@@ -1,5 +1,6 @@
 """A finished run, put together again from its weights, for new audio."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,12 +10,13 @@ from torch import Tensor
 from genre_engine.audio.cache import audio_of
 from genre_engine.compute import batched
 from genre_engine.datasets.tracks import Track
+from genre_engine.errors import InputError
 from genre_engine.heads.networks import Network
 from genre_engine.spec.heads import NetworkSpec, Svm, SvmOnHidden, SvmSettings
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.clips import Clip, caches_clips, clips_of
 from genre_engine.training.feature_set import FeatureSet
-from genre_engine.training.outcome import NotFinite, Probabilities, log_softmax
+from genre_engine.training.outcome import Probabilities, log_softmax
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -66,15 +68,19 @@ class Classifier:
         logits = network.out(stack, hidden)[0].T
         return _svm_logits(_under("svm.", weights), logits.softmax(1)) if isinstance(head, SvmSettings) else logits
 
-    def probabilities(self, tracks: Sequence[Track]) -> Iterator[Probabilities]:
-        """For each track, the mean over its chunks, as for a test track."""
+    def probabilities(self, tracks: Sequence[Track]) -> Iterator[Probabilities | str]:
+        """For each track, the mean over its chunks, as for a test track; or why it has none."""
         for some in batched(tracks, 32):
-            for source in self._features.sources.values() if caches_clips(self._spec) else ():
-                for _ in source.prepare((track, self._clips(track)) for track in some):
-                    pass
-            for track in some:
-                with torch.no_grad(), self._features.compute.all_cores():
-                    logits = self._logits(self._encoded(track)).double().cpu().numpy()
-                if not np.isfinite(logits).all():
-                    raise NotFinite(f"the run's outputs for {track.name} are not finite")
-                yield np.exp(log_softmax(logits)).mean(0)
+            with contextlib.suppress(InputError):  # the track at fault meets it again below
+                for source in self._features.sources.values() if caches_clips(self._spec) else ():
+                    for _ in source.prepare((track, self._clips(track)) for track in some):
+                        pass
+            yield from map(self._probabilities, some)
+
+    def _probabilities(self, track: Track) -> Probabilities | str:
+        try:
+            with torch.no_grad(), self._features.compute.all_cores():
+                logits = self._logits(self._encoded(track)).double().cpu().numpy()
+        except InputError as error:
+            return f"cannot be encoded ({error})"
+        return np.exp(log_softmax(logits)).mean(0) if np.isfinite(logits).all() else "gives outputs that are not finite"

@@ -63,7 +63,8 @@ def parts_in(spec: RunSpec) -> dict[str, str]:
 
 @cache
 def _degradations(score: Score) -> dict[str, AugmentSpec]:
-    return {short_phrase(one.table()): one for one in score.degrade}
+    names = [short_phrase(one.table()) for one in score.degrade]  # two plug-ins' files may share a name
+    return {n if names.count(n) == 1 else f"{n} #{at + 1}": score.degrade[at] for at, n in enumerate(names)}
 
 
 def clips_in(spec: RunSpec, part: str, track: Track, length: int, epoch: int = 0) -> list[Clip]:
