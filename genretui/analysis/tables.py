@@ -53,6 +53,12 @@ def _scaled(values: Mapping[tuple[int, int], float]) -> dict[tuple[int, int], fl
     return {place: (value - low) / (high - low) if high > low else 0.5 for place, value in values.items()}
 
 
+def _around_zero(changes: Mapping[tuple[int, int], float], least: float) -> dict[tuple[int, int], float]:
+    """The scale reaches at least this far either way, so that noise looks flat."""
+    reach = max(least, *map(abs, changes.values()))
+    return {place: 0.5 + change / reach / 2 for place, change in changes.items()}
+
+
 def headline_of(ranking: Ranking) -> list[str]:
     best, tracks, artists = ranking.headline, len(ranking.groups), int(ranking.groups.max()) + 1
     lines = [f"Chosen on validation: {best.name}. Its test accuracy is {percent(best.test.mean)} ({_ends(best.test)})."]
@@ -127,7 +133,7 @@ def _heat_maps(ranking: Ranking) -> Iterator[Table]:
                 ["setting", *(f"p={p:g}" for p in chances)],
                 rows,
                 range(1, len(chances) + 1),
-                heat=_scaled(gains),
+                heat=_around_zero(gains, max(row.gain.smallest_gain for row in _family(ranking, baseline) if row.gain)),
             )
 
 
@@ -151,7 +157,7 @@ def _genres(ranking: Ranking) -> Iterator[Table]:
         ],
         range(1, len(firsts) + 2),
         after=[f"({number}) {family[at].name}" for number, at in enumerate(firsts, 1)],
-        heat=_scaled(changes),
+        heat=_around_zero(changes, 0.2),
     )
     if len(family) > 1:
         base_valid = baseline.evidence.f1("valid")
