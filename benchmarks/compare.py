@@ -46,4 +46,4 @@ if __name__ == "__main__":
     with scratch() as empty:
         fill(api.Store.open())
         for command in (["compare"], ["compare", "--format", "json"], ["report", "-o", f"{empty}/report.html"]):
-            report(" ".join(command[:3])[:25], spread([timed(*command) for _ in range(4)]))
+            report(" ".join(command).replace(f"{empty}/", ""), spread([timed(*command) for _ in range(4)]))

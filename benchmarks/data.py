@@ -20,13 +20,13 @@ from benchmarks.baseline import apart
 from benchmarks.bench import GENRETUI, TUNED_MALLOC, report, scratch, spread, timed, timed_with_memory, with_variables
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio.cache import audio_of
-from genre_engine.audio.survey import survey
+from genre_engine.audio.survey import decode_all
 from genre_engine.cache import clear
 from genre_engine.datasets import list_dataset
 from genre_engine.spec.datasets import Folder
 from genretui.jobs.submit import WORKER_VARIABLES
 
-FILES = 320
+FILES = 240
 
 
 def write(path: Path, samples: np.ndarray, rate: int = SAMPLE_RATE) -> None:
@@ -47,7 +47,7 @@ def librosa_rate(files: list[str]) -> float:
 
 
 def first_decode(clips: str, folder: Path) -> None:
-    """Each file gets a tag of its own, so that none is passed over as identical."""
+    """Each file gets a tag of its own, so that none is passed over as identical. `scaling` times the copy search."""
     for number, clip in zip(range(FILES), itertools.cycle(sorted(Path(clips).rglob("*.mp3"))), strict=False):
         (folder / f"{number % 2}").mkdir(exist_ok=True, parents=True)
         (folder / f"{number % 2}/{number}.mp3").write_bytes(clip.read_bytes() + b"TAG%125d" % number)
@@ -58,9 +58,9 @@ def first_decode(clips: str, folder: Path) -> None:
         clear(["audio", "listings"])
         began = time.perf_counter()
         with with_variables(WORKER_VARIABLES):
-            survey(list_dataset(Folder(path=str(folder))).tracks, processes)
+            sum(decode_all(list_dataset(Folder(path=str(folder))).tracks, processes))
         rate = FILES / (time.perf_counter() - began)
-        report(f"digest, decode, cache and find copies, {processes} cores", f"{rate:.1f} files/s: {rate / theirs:.1f}×")
+        report(f"digest, decode, mark and cache, {processes} cores", f"{rate:.1f} files/s: {rate / theirs:.1f}×")
 
 
 def opening(folder: Path) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 import psutil
 import timm
 import torch
-from sklearn.svm import SVC
 from torch import nn
 
 from benchmarks.baseline import CLIP, DEVICE, apart
@@ -28,7 +27,7 @@ from genretui import api
 from genretui.jobs.submit import WORKER_VARIABLES
 
 BATCH = 32
-NETWORKS = (("musicrecnet", 128, None), ("vgg16", 128, 1), ("efficientnetv2-b0", 128, 3), ("efficientnetv2-b0", 224, 3))
+NETWORKS = (("musicrecnet", 128, None), ("vgg16", 128, 1), ("efficientnetv2-b0", 128, 3))
 
 
 def _seconds(work: Callable[[], object]) -> tuple[float, float]:
@@ -111,15 +110,12 @@ def _both_ways(function: Callable, *arguments: object) -> list[float]:
     return [apart(function, *arguments), tuned]
 
 
-def svm(fit: str) -> float:
+def svm() -> float:
     """Seconds for 43,200 segments of eight genres that overlap, as FMA small's nine tenths."""
     rng, labels = np.random.default_rng(0), np.arange(43_200) % 8
     x = np.maximum(0, rng.normal(0, 0.35, (8, 128))[labels] + rng.normal(size=(len(labels), 128))).astype(np.float32)
     began = time.perf_counter()
-    if fit == "ours":
-        fit_svm(Svm(), torch.from_numpy(x).to(DEVICE), labels, balanced=False)
-    else:
-        SVC().fit(x, labels)
+    fit_svm(Svm(), torch.from_numpy(x).to(DEVICE), labels, balanced=False)
     return time.perf_counter() - began
 
 
@@ -141,8 +137,7 @@ def main(gtzan: str) -> None:
         ratios = f"plain {plain:.2f} s ({plain / own:.1f}×), tuned {tuned:.2f} s ({tuned / own:.1f}×)"
         report(f"{kind}, {size} px, an epoch of {6 * training} segments", f"{own:.2f} s; {ratios}")
     with with_variables(WORKER_VARIABLES):
-        own, theirs = apart(svm, "ours"), apart(svm, "scikit-learn")
-    report("an SVM on 43,200 segments", f"{own:.0f} s; scikit-learn {theirs:.0f} s ({theirs / own:.1f}×)")
+        report("an SVM on 43,200 segments", f"{apart(svm):.0f} s")
 
 
 if __name__ == "__main__":

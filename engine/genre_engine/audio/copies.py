@@ -39,17 +39,13 @@ def _stretches(first: Audio, second: Audio, lag: int) -> Iterator[tuple[int, int
         yield int(places.min()), int(places.max())
 
 
-def likeness(first: Audio, second: Audio, lag: int) -> float:
-    return max((_correlation(first, second, lag, *ends) for ends in _stretches(first, second, lag)), default=0)
-
-
 def _correlation(first: Audio, second: Audio, lag: int, start: int, end: int) -> float:
-    """Of the waveforms, as the median of nine places.
+    """Of the waveforms, as the median of up to nine places.
 
     Spectra are half whitened, so that one loud tone in common does not count as the same recording.
     """
     size, found = min(_WINDOW, end - start), []
-    for at in sorted({int(at) for at in np.linspace(start, end - size, 9)}):
+    for at in np.linspace(start, end - size, min(9, (end - start) // size)).astype(int).tolist():
         slow = np.stack([marks.slowed(first.clip(at, size, "peak")), marks.slowed(second.clip(at - lag, size, "peak"))])
         if (slow.std(1) > 1e-3).any():
             spectra = np.fft.rfft(slow * np.hanning(slow.shape[1]), length := 1 << slow.shape[1].bit_length())
@@ -126,9 +122,8 @@ def find_copies(tracks: Sequence[Track], tick: Callable[[], object] = lambda: No
     for first, second, lag, least in suggested_pairs(tracks, tick):
         tick()
         one, other = tracks[first], tracks[second]
-        if (
-            groups.root(one.digest) != groups.root(other.digest)
-            and likeness(audio_of(one), audio_of(other), lag) > least
-        ):
-            groups.join(one.digest, other.digest)
+        if groups.root(one.digest) != groups.root(other.digest):
+            pair = audio_of(one), audio_of(other), lag
+            if any(_correlation(*pair, *ends) > least for ends in _stretches(*pair)):
+                groups.join(one.digest, other.digest)
     return groups.joined()
