@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.baseline import apart
 from benchmarks.bench import GENRETUI, TUNED_MALLOC, report, scratch, spread, timed, timed_with_memory, with_variables
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio.cache import audio_of
@@ -48,6 +47,8 @@ def librosa_rate(files: list[str]) -> float:
 
 def first_decode(clips: str, folder: Path) -> None:
     """Each file gets a tag of its own, so that none is passed over as identical. `scaling` times the copy search."""
+    from benchmarks.baseline import apart  # it loads torch, and each decoding process imports this module
+
     for number, clip in zip(range(FILES), itertools.cycle(sorted(Path(clips).rglob("*.mp3"))), strict=False):
         (folder / f"{number % 2}").mkdir(exist_ok=True, parents=True)
         (folder / f"{number % 2}/{number}.mp3").write_bytes(clip.read_bytes() + b"TAG%125d" % number)
