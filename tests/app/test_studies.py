@@ -10,7 +10,6 @@ from genre_engine.encoders.images import plain_network
 from genre_engine.spec.encoders import EfficientNet, Vgg
 from genre_engine.spec.overrides import as_list
 from genretui import api
-from tests.engine.test_layered import tiny_model
 from tests.support import (
     cli,
     cli_json,
@@ -61,15 +60,7 @@ def shrunk(name, small):
             encoder["weights"] = "random"
         if encoder.get("kind") in ("vgg16", "efficientnetv2-b0"):
             encoder["weights"] = str(small / f"{encoder['kind']}.safetensors")
-        if encoder.get("kind") == "joined":
-            for part in (part for part in encoder["parts"] if part["kind"] != "handcrafted"):
-                is_whisper = part["kind"] == "transformers"
-                part |= (
-                    {"model": tiny_model(small, "whisper"), "layer": 1}
-                    if is_whisper
-                    else {"weights": str(small / f"{part['kind']}.safetensors")}
-                )
-        elif encoder.get("kind", "samplecnn") != "samplecnn":
+        if encoder.get("kind", "samplecnn") != "samplecnn":
             encoder["image_size"] = 64
     return preset
 
@@ -85,7 +76,6 @@ SIZES = {
     "goemans-fma8": 21,
     "goemans-gtzan": 21,
     "goemans-search": 10,
-    "gtzan-best": 1,
     "gtzan-pretrain": 7,
     "gtzan-quick": 2,
 }
