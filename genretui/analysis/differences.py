@@ -81,7 +81,8 @@ class Differences:
             if len({parts[:train] + parts[train + 1 :] for parts in cells}) == len(cells):
                 del self._labels[train]
         self._repeats = [name for name in ("seed", "fold") if len({getattr(run, name) for run in runs}) > 1]
-        if len(versions := {(*run.parts, run.keys) for run in runs}) > len({cell[:-1] for cell in versions}):
+        versions = {(*self.cell(run), run.keys) for run in {run.keys: run for run in runs}.values()}
+        if len(versions) > len({labels[:-1] for labels in versions}):
             self._repeats.insert(0, "version")
         self.widths = [max(map(cell_len, labels.values())) for labels in self._labels.values()]
         self.columns = [SECTIONS[index] for index in self._labels] + self._repeats

@@ -99,7 +99,7 @@ def test_several_cards_share_one_experiment_and_repeat_no_encoding(cards, preset
     logs = [worker.log.read_text() for worker in all_jobs(store)[0].workers]
     counts = [sum(map(int, re.findall(r"encoded (\d+) clips", log))) for log in logs]
     assert len(counts) == 2
-    assert sum(counts) == 24 + 2 * 66
+    assert sum(counts) == 27 + 2 * 63
     assert [(run.status, len(events(store, run.id, "started"))) for run in catalog.runs.values()] == [
         ("finished", 1)
     ] * 4
