@@ -18,9 +18,13 @@ from torch import nn
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio.cache import audio_of
-from genre_engine.datasets import load_dataset
+from genre_engine.augment.batch import augment
+from genre_engine.augment.draws import draw_steps
+from genre_engine.datasets.tracks import Dataset
 from genre_engine.encoders.samplecnn import SampleCNN
-from genre_engine.spec.datasets import Gtzan
+from genre_engine.spec.augments import Clmr
+from genre_engine.training.contrastive import nt_xent
+from genretui import api
 
 CLIP = 59_049
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -66,6 +70,10 @@ def _distortion(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return y * np.sqrt(np.mean(x**2) / max(np.mean(y**2), 1e-20))
 
 
+def _compression(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return ((x + x.clip(-0.1, 0.1)) / 2).astype(np.float32)
+
+
 def _radio(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     band = signal.sosfilt(_BAND, x)
     return np.clip(band + 0.02 * rng.standard_normal(len(x)), -1, 1).astype(np.float32)
@@ -91,15 +99,16 @@ def _heads() -> list[nn.Module]:
     return [nn.Linear(512, 10), nn.Sequential(*hidden, nn.Linear(64, 10)), residual]
 
 
-def _fit(head: nn.Module, train: tuple, valid: tuple) -> None:
+def _fit(head: nn.Module, train: tuple, valid: tuple) -> int:
+    """Returns its epochs."""
     mean, deviation = train[0].mean(0), train[0].std(0).clamp_min(1e-6)
     (x, y), (valid_x, valid_y) = ((((f - mean) / deviation).to(DEVICE), t.to(DEVICE)) for f, t in (train, valid))
     optimizer = torch.optim.Adam(head.to(DEVICE).parameters(), 1e-3, weight_decay=1e-6)
     schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=4)
     lowest, stalled, best = float("inf"), 0, head.state_dict()
-    for _ in range(200):
+    for epoch in range(1, 201):  # noqa: B007
         head.train()
-        for batch in torch.randperm(len(x)).split(48):
+        for batch in torch.randperm(len(x), device=DEVICE).split(48):
             optimizer.zero_grad()
             nn.functional.cross_entropy(head(x[batch]), y[batch]).backward()
             optimizer.step()
@@ -112,11 +121,16 @@ def _fit(head: nn.Module, train: tuple, valid: tuple) -> None:
         if stalled == 10:
             break
     head.load_state_dict(best)
+    return epoch
 
 
-def time_study(gtzan: str, views: int, cells: int) -> dict[str, float]:
-    """Times the validation clips and two cells with their three heads, and scales that to the whole study."""
-    dataset, rng, model = load_dataset(Gtzan(path=gtzan)), np.random.default_rng(0), _encoder()
+def _dataset(data: str) -> Dataset:
+    return api.plan(api.load_preset("augmentation-study", [data, "encoder.weights=random"])).datasets[0]
+
+
+def time_study(data: str, views: int, cells: int) -> tuple[dict[str, float], float]:
+    """Seconds for the validation clips and a few cells, scaled to the whole study; and a head's mean epochs."""
+    dataset, rng, model = _dataset(data), np.random.default_rng(0), _encoder()
     audio = {track: (whole := audio_of(track)).clip(0, len(whole)) for track in dataset.tracks}
 
     def labelled(clips: list[tuple[np.ndarray, str]]) -> tuple[torch.Tensor, torch.Tensor]:
@@ -131,17 +145,59 @@ def time_study(gtzan: str, views: int, cells: int) -> dict[str, float]:
     valid = labelled(chunks("valid"))
     scored = len(valid[0]) + len(chunks("test"))
     seconds = {"scored clips": (time.perf_counter() - began) * scored / len(valid[0]), "cells": 0.0, "heads": 0.0}
-    torch.optim.Adam([torch.zeros(1)])  # its first use imports for a second, which must not be multiplied
-    for effect in (_distortion, _radio):
+    for head in _heads():  # first uses load code, which must not be multiplied
+        _fit(head, (valid[0][::23], valid[1][::23]), valid)
+    effects, epochs = (_distortion, _compression, _radio), []
+    for effect in effects:
         began, clips = time.perf_counter(), []
         for track in dataset.part("train"):
             for at in rng.integers(len(audio[track]) - CLIP, size=views):
                 clip = audio[track][at : at + CLIP]
                 clips.append((effect(clip, rng) if rng.random() < 0.5 else clip, track.genre))
         train = labelled(clips)
-        seconds["cells"] += (time.perf_counter() - began) * cells / 2
+        seconds["cells"] += (time.perf_counter() - began) * cells / len(effects)
         began = time.perf_counter()
-        for head in _heads():
-            _fit(head, train, valid)
-        seconds["heads"] += (time.perf_counter() - began) * cells / 2
-    return seconds
+        epochs += [_fit(head, train, valid) for head in _heads()]
+        seconds["heads"] += (time.perf_counter() - began) * cells / len(effects)
+    return seconds, float(np.mean(epochs))
+
+
+class _Views(torch.utils.data.Dataset):
+    """Two crops of a track after CLMR's chain. The effects are genretui's, which outrun their peers on a CPU."""
+
+    def __init__(self, audio: list[np.ndarray]) -> None:
+        self.audio = audio
+
+    def __len__(self) -> int:
+        return 10**6
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        track = self.audio[index % len(self.audio)]
+        crops = (track[at : at + CLIP] for at in np.random.default_rng(index).integers(len(track) - CLIP, size=2))
+        views = [augment(torch.from_numpy(x)[None], [draw_steps(Clmr(), v, "", index)]) for v, x in enumerate(crops)]
+        return torch.cat(views)
+
+
+def time_pretraining(data: str, batch: int, workers: int) -> dict[str, float]:
+    """Clips a second, by precision. Its loader never pauses for an epoch's end."""
+    audio = [(whole := audio_of(track)).clip(0, len(whole)) for track in _dataset(data).part("train")]
+    options = {"num_workers": workers, "pin_memory": True, "multiprocessing_context": "fork"}
+    loader, rates = iter(torch.utils.data.DataLoader(_Views(audio), batch, **options)), {}
+    model = nn.Sequential(_encoder(), nn.Linear(512, 512, False), nn.ReLU(), nn.Linear(512, 128, False)).to(DEVICE)
+    optimizer = torch.optim.Adam(model.train().parameters(), 3e-4)
+
+    def steps(count: int, precision: str) -> float:
+        began = time.perf_counter()
+        for _ in range(count):
+            with torch.autocast(DEVICE, torch.bfloat16, precision == "bf16"):
+                loss = nt_xent(model(next(loader).to(DEVICE, non_blocking=True).flatten(0, 1)), 0.5)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        loss.item()
+        return time.perf_counter() - began
+
+    for precision in ("fp32", "bf16"):
+        steps(3 * workers, precision)  # also empties the loader's queue
+        rates[precision] = 2 * batch * 6 * workers / steps(6 * workers, precision)
+    return rates

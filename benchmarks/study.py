@@ -1,32 +1,51 @@
 """The 84-run study against the baseline, and its memory: python -m benchmarks.study GTZAN"""
 
 import re
+import statistics
 import sys
 from pathlib import Path
 
 from benchmarks import baseline
 from benchmarks.bench import report, scratch, spread, timed, timed_with_memory
+from genre_engine.cache import clear
 from genretui import api
 from genretui.jobs.catalog import JobStatus
 from genretui.jobs.queue import all_jobs
+from genretui.store.lines import Tail
 
 VIEWS, CELLS = 4, 28
 
 
-def study(gtzan: str) -> None:
-    settings = (f"dataset.path={gtzan}", "encoder.weights=random", f"train.views={VIEWS}")
+def _stages() -> str:
+    job = all_jobs(api.Store.open())[-1]
+    stages = ", ".join(f"{name} {stage.seconds:.1f}" for name, stage in JobStatus.of(job).stages.items())
+    clips = sum(map(int, re.findall(r"encoded (\d+) clips", job.workers[0].log.read_text())))
+    epochs = [len(Tail(api.RunFolder(job.store, run_id).events).events("epoch")) for run_id in job.runs]
+    return f"{stages}; {clips:,} clips, {statistics.mean(epochs):.0f} epochs a head"
+
+
+def against_baseline(data: str) -> None:
+    """`data` is the setting that names the data set. Only a card is quick enough to run it a second time."""
+    settings = (data, "encoder.weights=random", f"train.views={VIEWS}")
     command = ("run", "augmentation-study", *(word for setting in settings for word in ("--set", setting)))
     seconds, gigabytes = timed_with_memory(*command)
-    (job,) = all_jobs(api.Store.open())
-    stages = ", ".join(f"{name} {stage.seconds:.0f} s" for name, stage in JobStatus.of(job).stages.items())
-    clips = sum(map(int, re.findall(r"encoded (\d+) clips", job.workers[0].log.read_text())))
-    report("genretui, cold cache, whole command", f"{seconds:.0f} s ({stages}); {clips:,} clips encoded")
+    ours = {"cold cache": seconds}
+    report("genretui, cold cache, whole command", f"{seconds:.1f} s ({_stages()})")
     report("peak memory of all its processes", f"{gigabytes:.2f} GB")
     report("the same command again", spread([timed(*command) for _ in range(5)]))
-    parts = baseline.apart(baseline.time_study, gtzan, VIEWS, CELLS)
-    detail = ", ".join(f"{name} {value:.0f} s" for name, value in parts.items())
-    report(f"baseline, two cells timed and scaled to {CELLS}", f"{sum(parts.values()):.0f} s ({detail})")
-    report("genretui over the baseline", f"{sum(parts.values()) / seconds:.1f}×")
+    if baseline.DEVICE == "cuda":
+        clear(["features"])
+        ours["audio decoded"] = seconds = timed(*command, "--fresh")
+        report("genretui, audio decoded, whole command", f"{seconds:.1f} s ({_stages()})")
+    parts, epochs = baseline.apart(baseline.time_study, data, VIEWS, CELLS)
+    detail = ", ".join(f"{name} {value:.0f}" for name, value in parts.items())
+    report(f"baseline, scaled to {CELLS} cells", f"{sum(parts.values()):.0f} s ({detail}; {epochs:.0f} epochs a head)")
+    for name, seconds in ours.items():
+        report(f"genretui over the baseline, {name}", f"{sum(parts.values()) / seconds:.1f}×")
+
+
+def study(gtzan: str) -> None:
+    against_baseline(f"dataset.path={gtzan}")
 
 
 def memory(gtzan: str, folder: Path, every: int) -> None:

@@ -24,7 +24,7 @@ import json, os, torch
 from genre_engine.compute import Compute
 compute = Compute("auto", 1)
 torch.ones(8, 8, device=compute.device).sum().item()
-print(json.dumps([torch.__version__, torch.version.cuda, compute.on_cpu, compute.name, compute.has_bf16]))
+print(json.dumps([torch.__version__, torch.version.cuda, compute.on_cpu, compute.name, compute.precision]))
 """
 
 
@@ -42,8 +42,8 @@ def _torch() -> Iterator[Check]:
         cause = (answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"])[-1]
         yield Check("torch", "problem", cause, "Install torch 2.11 or later, built for this machine's driver.")
         return
-    version, cuda, on_cpu, device, bf16 = json.loads(answer.stdout.splitlines()[-1])
-    yield Check("torch", "ok", f"{version}; encoders run on {device} in {'bf16' if bf16 else 'fp32'}")
+    version, cuda, on_cpu, device, precision = json.loads(answer.stdout.splitlines()[-1])
+    yield Check("torch", "ok", f"{version}; encoders run on {device} in {precision}")
     if not on_cpu:
         yield Check("CUDA", "ok", f"{cuda} on {device}")
     elif visible_cards():

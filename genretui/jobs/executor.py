@@ -15,8 +15,9 @@ from genre_engine.encoders.weights import parent_of
 from genre_engine.errors import InputError, is_disk_full
 from genre_engine.files import write_atomic
 from genre_engine.spec.encoders import sources_of
+from genre_engine.training.contrastive import Pretraining
 from genre_engine.training.feature_set import FeatureSet
-from genre_engine.training.table import distinct_clips, gather
+from genre_engine.training.table import FeatureTable, Parts, distinct_clips, gather, recipe_of
 from genretui.jobs.claims import Claim, claim_runs
 from genretui.jobs.fitting import Unwanted, fit_heads, fit_whole
 from genretui.jobs.monitor import Monitor
@@ -26,6 +27,7 @@ from genretui.jobs.queue import Job
 from genretui.jobs.saved_splits import save_split
 from genretui.jobs.speeds import Speeds
 from genretui.jobs.tasks import Task, encoder_key
+from genretui.jobs.teams import Team, assist
 from genretui.store.runs import SETTLED, DamagedRun, RunFolder
 from genretui.text import counted
 
@@ -37,6 +39,7 @@ class Executor:
         self._findings: dict[Listing, Findings] = {}
         self._settled: dict[str, Dataset] = {}
         self._heard: dict[tuple[str, str], list[Track]] = {}
+        self._tables: dict[Hashable, tuple[FeatureTable, list[Parts]]] = {}
         self._speeds = Speeds()
 
     @cached_property
@@ -71,6 +74,28 @@ class Executor:
                     for claims in claim_runs(self._job, [run], self._monitor):
                         claims[0].fail(error)
 
+    def idle(self, tasks: Sequence[Task], seconds: float) -> None:
+        """Wait, and join any pre-training among the tasks whose worker asks for it."""
+        runs = {run.id: run for task in tasks if task.stage == "pretrain" for run in task.runs}
+        if not runs:
+            time.sleep(seconds)
+            return
+
+        def count(clips: int) -> None:
+            self._monitor.clips += clips
+
+        def trainee_for(run_id: str) -> Pretraining:
+            run, state = runs[run_id], self._monitor.state
+            state.stage, state.serving = "pretrain", [run_id]
+            self._monitor.say(f"joining the pre-training of {run_id}")
+            return Pretraining(run.spec, self._data(run), self._features(run)[0].first, count)
+
+        try:
+            assist(self._job, seconds, trainee_for)
+        except Exception:
+            self._monitor.say(f"could not go on with that pre-training:\n{traceback.format_exc()}")
+            time.sleep(seconds)
+
     def _is_open(self, run: PlannedRun) -> bool:
         try:
             return RunFolder(self._job.store, run.id).read()["status"] not in SETTLED
@@ -86,6 +111,7 @@ class Executor:
         key, store = encoder_key(run), self._job.store
         if key not in self._loaded:
             self._loaded.clear()
+            self._tables.clear()
             if run.parent:
                 fingerprints_of(store, run.parent)
             parents = map(parent_of, sources_of(run.spec.encoder))
@@ -163,6 +189,17 @@ class Executor:
                 self._heard[parent, dataset.digest] = fingerprints_of(store, parent).heard(dataset.part("test"))
             refuse_if_any(self._heard[parent, dataset.digest], parent)
 
+    def _table(
+        self, runs: Sequence[PlannedRun], dataset: Dataset, features: FeatureSet
+    ) -> tuple[FeatureTable, list[Parts]]:
+        """The last table is kept, since a grid's next head has the same clips."""
+        specs = [run.spec for run in runs]
+        key = encoder_key(runs[0]), specs[0].encoder, dataset.digest, tuple(map(recipe_of, specs))
+        if key not in self._tables:
+            self._tables.clear()
+            self._tables[key] = gather(dataset, specs, features, lambda: self._check_wanted(runs))
+        return self._tables[key]
+
     def _fit_or_fail(self, claims: Sequence[Claim]) -> None:
         runs = [claim.run for claim in claims]
         try:
@@ -171,10 +208,11 @@ class Executor:
                 claim.start(features, weights_files, dataset)
             self._check_fingerprints(claims[0], dataset)
             if runs[0].spec.encoder.trains:
-                fit_whole(claims, dataset, features.first, self._monitor)
+                fit_whole(
+                    claims, dataset, features.first, self._monitor, Team(self._job, runs[0].id, claims[0].folder.say)
+                )
             else:
-                table, parts = gather(dataset, [r.spec for r in runs], features, lambda: self._check_wanted(runs))
-                fit_heads(claims, dataset, table, parts, self._compute, self._monitor)
+                fit_heads(claims, dataset, *self._table(runs, dataset, features), self._compute, self._monitor)
         except Unwanted:
             raise
         except Exception as error:

@@ -2,14 +2,14 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from safetensors import SafetensorError
 
 from genre_engine.compute import Compute
 from genre_engine.datasets.tracks import Dataset
-from genre_engine.errors import InputError
+from genre_engine.errors import InputError, cause_of
 from genre_engine.files import write_atomic
 from genre_engine.spec.heads import Svm
 from genre_engine.spec.run import RunSpec
@@ -23,6 +23,7 @@ from genre_engine.training.table import FeatureTable, Parts
 from genre_engine.training.trainee import Epoch, Trainee
 from genretui.jobs.claims import Claim
 from genretui.jobs.monitor import Monitor
+from genretui.jobs.teams import Team
 
 T = TypeVar("T", bound=Trainee)
 # An epoch can take less time than writing its checkpoint, so a kill may cost this much.
@@ -61,23 +62,44 @@ def fit_heads(
     _train(active, epochs, lambda learner: kept_model(learner, table).outcome, dataset, monitor)
 
 
-def fit_whole(claims: Sequence[Claim], dataset: Dataset, features: Features, monitor: Monitor) -> None:
+def fit_whole(claims: Sequence[Claim], dataset: Dataset, features: Features, monitor: Monitor, team: Team) -> None:
     """With the encoder. A stop within an epoch goes back to its start, if the checkpoint is of that."""
     active: dict[Pretraining | EndToEnd, list[Claim]] = {}
 
     def tick(clips: int) -> None:
         monitor.clips += clips
         monitor.advance(sum(one.progress * len(own) for one, own in active.items()))
-        if not any(claim.run.id in monitor.wanted for claim in claims) and all(one.is_saved for one in active):
+        is_unwanted = not any(claim.run.id in monitor.wanted for claim in claims)
+        if is_unwanted and team.size == 1 and all(one.is_saved for one in active):
             raise Unwanted
+
+    def epochs(trainees: list[Pretraining | EndToEnd]) -> Iterator[tuple[Pretraining | EndToEnd, Epoch | NotFinite]]:
+        for trainee in trainees:
+            if isinstance(trainee, Pretraining):
+                team.before_epoch(trainee)
+            yield trainee, trainee.train_epoch()
 
     def outcomes(trainee: Pretraining | EndToEnd) -> Callable[[RunSpec], Outcome]:
         return trainee.kept_model().outcome if isinstance(trainee, EndToEnd) else lambda _: trainee.outcome()
 
-    kind = Pretraining if claims[0].run.spec.is_pretraining else EndToEnd
-    with features.compute.all_cores():
-        active |= _resumed(claims, lambda spec: kind(spec, dataset, features, tick))
-        _train(active, lambda trainees: ((one, one.train_epoch()) for one in trainees), outcomes, dataset, monitor)
+    kind, is_whole = Pretraining if claims[0].run.spec.is_pretraining else EndToEnd, False
+    try:
+        with features.compute.all_cores():
+            active |= _resumed(claims, lambda spec: kind(spec, dataset, features, tick))
+            _train(active, epochs, outcomes, dataset, monitor)
+        is_whole = True
+    except RuntimeError as error:
+        if team.size == 1:
+            raise
+        monitor.say(f"the workers were parted, so this one goes on alone from its checkpoint: {cause_of(error)}")
+    finally:
+        for trainee in active:
+            trainee.pause()
+            if isinstance(trainee, Pretraining):
+                team.disband(trainee, between_epochs=is_whole)
+    if not is_whole:
+        team.is_open = False
+        fit_whole(claims, dataset, features, monitor, team)
 
 
 def _resumed(claims: Sequence[Claim], make: Callable[[RunSpec], T]) -> dict[T, list[Claim]]:

@@ -58,7 +58,7 @@ def _work(job: Job, tasks: Sequence[Task], slot: Slot, monitor: Monitor) -> None
             break
         else:
             monitor.state.serving = []
-            time.sleep(_POLL_SECONDS)
+            executor.idle(remaining, _POLL_SECONDS)
     monitor.publish()
     executor.remember_speeds()
     prune()

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -134,17 +133,10 @@ def test_frozen_blocks_keep_their_weights_and_statistics(preset):
     assert "sequential.9.1.running_mean" in changed
 
 
-def test_pre_training_takes_every_training_track_and_no_other(preset, monkeypatch):
-    trainee, seen = trainee_for(preset, "head.kind=contrastive", *FEW, kind=Pretraining), []
-
-    def encoded(views):
-        seen.append([track for track, _ in views])
-        return torch.randn(len(views), 512)
-
-    monkeypatch.setattr(trainee, "encoded", encoded)
-    trainee.spec = replace(trainee.spec, train=trainee.spec.train.model_copy(update={"epochs": 9}))
-    assert math.isfinite(trainee.train_epoch()["train_loss"])
-    assert [len(batch) for batch in seen] == [10, 10, 4]
+def test_pre_training_takes_every_training_track_and_no_other(preset):
+    trainee = trainee_for(preset, "head.kind=contrastive", *FEW, kind=Pretraining)
+    seen = [[track for track, _ in views] for views in trainee.batches(0)]
+    assert [len(batch) for batch in seen] == trainee.views == [10, 10, 4]
     assert all(batch[::2] == batch[1::2] for batch in seen)
     assert sorted((t for batch in seen for t in batch[::2]), key=lambda t: t.name) == trainee.dataset.part("train")
 

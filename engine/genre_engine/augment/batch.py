@@ -1,6 +1,5 @@
 """Applying each clip's drawn steps to a batch, on whatever device it is on."""
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,19 +10,28 @@ from genre_engine import plugins
 from genre_engine.augment import effects
 from genre_engine.augment.draws import Step
 from genre_engine.spec.plugins import is_plugin
+from genre_engine.transfer import sent, staging
 
 
 def augment(audio: Tensor, steps: Sequence[Sequence[Step]]) -> Tensor:
     """Audio [clips, samples] after each clip's own steps. Clips at the same effect go through it together."""
     audio = audio.clone()
-    for stage in itertools.zip_longest(*steps):
+    queues = [[((step.kind, *dict(step.values)), step) for step in own] for own in steps]
+    while any(queues):
         alike: dict[tuple[str, ...], list[int]] = {}
-        for row, step in enumerate(stage):
-            if step is not None:
-                alike.setdefault((step.kind, *dict(step.values)), []).append(row)
-        for rows in alike.values():
-            audio[rows] = _apply(audio[rows], [stage[row] for row in rows])
-    return audio
+        for row, queue in enumerate(queues):
+            if queue:
+                alike.setdefault(queue[0][0], []).append(row)
+        # An effect waits for the clips that have yet to reach it, unless all would.
+        later = {effect for queue in queues for effect, _ in queue[1:]}
+        for rows in [rows for effect, rows in alike.items() if effect not in later] or alike.values():
+            due = [queues[row].pop(0)[1] for row in rows]
+            if len(rows) == len(audio):
+                audio = _apply(audio, due)
+            else:
+                index = sent(np.array(rows), audio.device)
+                audio.index_copy_(0, index, _apply(audio.index_select(0, index), due))
+    return audio.contiguous()
 
 
 def _by_plugin(audio: Tensor, steps: Sequence[Step]) -> Tensor:
@@ -42,14 +50,16 @@ def _apply(audio: Tensor, steps: Sequence[Step]) -> Tensor:
 
     def gaussian(length: int) -> Tensor:
         # NumPy draws it, so that a clip has the same noise on every device.
-        rows = [np.random.default_rng(step.noise_key).standard_normal(length, np.float32) for step in steps]
-        return torch.from_numpy(np.stack(rows)).to(audio.device)
+        noise = staging((len(steps), length), torch.float32, audio.device)
+        for step, row in zip(steps, noise.numpy(), strict=True):
+            np.random.default_rng(step.noise_key).standard_normal(dtype=np.float32, out=row)
+        return sent(noise, audio.device)
 
-    arguments: dict[str, object] = {
-        name: audio.new_tensor([[step.values[column][1]] for step in steps])
-        for column, (name, _) in enumerate(steps[0].values)
-    }
+    effect = getattr(effects, steps[0].kind.replace("-", "_"))
+    drawn = torch.tensor([[value for _, value in step.values] for step in steps], dtype=audio.dtype).T[..., None]
+    values = drawn if effect in effects.SIZED_BY_VALUES else sent(drawn, audio.device)
+    arguments: dict[str, object] = dict(zip(dict(steps[0].values), values, strict=True))
     if steps[0].noise_key:
         arguments["gaussian"] = gaussian
-    changed: Tensor = getattr(effects, steps[0].kind.replace("-", "_"))(audio, **arguments)
+    changed: Tensor = effect(audio, **arguments)
     return changed

@@ -9,6 +9,7 @@ from torch import Tensor
 from genre_engine import SAMPLE_RATE
 from genre_engine.augment import vocoder
 from genre_engine.augment.filters import butterworth, convolve, power_of_two
+from genre_engine.transfer import sent
 
 # Each clip's own N(0, 1) noise, [clips, n]. An effect whose spec sets `uses_noise` gets it as `gaussian`.
 Gaussian = Callable[[int], Tensor]
@@ -33,7 +34,8 @@ def compression(audio: Tensor, threshold_db: Tensor, ratio: Tensor) -> Tensor:
 
 
 def radio(audio: Tensor, low_hz: Tensor, high_hz: Tensor, noise: Tensor, gaussian: Gaussian) -> Tensor:
-    return (butterworth(audio, 4, low_hz, high_hz) + noise * gaussian(audio.shape[1])).clamp(-1, 1)
+    hiss = sent(noise, audio.device) * gaussian(audio.shape[1])
+    return (butterworth(audio, 4, low_hz, high_hz) + hiss).clamp(-1, 1)
 
 
 def polarity(audio: Tensor) -> Tensor:
@@ -60,11 +62,13 @@ def delay(audio: Tensor, delay_ms: Tensor) -> Tensor:
 
 def pitch(audio: Tensor, semitones: Tensor) -> Tensor:
     factor = 2 ** (semitones.double() / 12)
-    return torch.where(semitones != 0, _at_level_of(audio, vocoder.replayed(audio, 1 / factor, factor)), audio)
+    shifted = _at_level_of(audio, vocoder.replayed(audio, 1 / factor, factor))
+    return torch.where(sent(semitones != 0, audio.device), shifted, audio)
 
 
 def stretch(audio: Tensor, rate: Tensor) -> Tensor:
-    return torch.where(rate != 1, _at_level_of(audio, vocoder.replayed(audio, rate.double(), None)), audio)
+    stretched = _at_level_of(audio, vocoder.replayed(audio, rate.double(), None))
+    return torch.where(sent(rate != 1, audio.device), stretched, audio)
 
 
 def formant(audio: Tensor, semitones: Tensor) -> Tensor:
@@ -95,6 +99,7 @@ def reverb(audio: Tensor, reverberance: Tensor, damping: Tensor, room_size: Tens
     gap = 0.005 + 0.035 * room_size / 100
     fall_60_db = 0.15 + 2.8 * (0.25 + 0.75 * reverberance / 100) * (0.2 + 0.8 * room_size / 100)
     length = 8 * (math.ceil(float((gap + fall_60_db).max()) * SAMPLE_RATE / 8) + 2)
+    gap, fall_60_db, reverberance, damping = sent(torch.stack([gap, fall_60_db, reverberance, damping]), audio.device)
     falls = (torch.arange(length, device=audio.device) / SAMPLE_RATE - gap) / fall_60_db
     decay = -math.log(1000) * falls.clamp(0, 1)
     white = gaussian(length)
@@ -103,3 +108,7 @@ def reverb(audio: Tensor, reverberance: Tensor, damping: Tensor, room_size: Tens
     tail = (bass * decay.exp() + (white - bass) * (decay * (1 + 4 * damping / 100)).exp()) * (falls >= 0) * (falls < 1)
     tail *= (0.15 + 0.75 * reverberance / 100) / tail.norm(dim=1, keepdim=True)
     return _at_level_of(audio, audio + convolve(audio, tail))
+
+
+# These get their values on the host, since they size their work by them and must not wait for a card to learn them.
+SIZED_BY_VALUES = (radio, filter, pitch, stretch, reverb)

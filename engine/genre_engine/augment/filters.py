@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.transfer import sent
 
 _LONGEST_BLOCK = 1 << 13
 # A filter has died away after this many periods of its narrowest feature.
@@ -53,19 +54,16 @@ def _warped_bins(size: int, device: torch.device) -> Tensor:
 
 
 def butterworth(audio: Tensor, order: int, low_hz: Tensor | None = None, high_hz: Tensor | None = None) -> Tensor:
-    """Keep what lies above `low_hz` and below `high_hz` ([clips, 1] each), like SciPy's butter and sosfilt."""
+    """Keep what lies above `low_hz` and below `high_hz` ([clips, 1] on the host), like SciPy's butter."""
     edges = [edge for edge in (low_hz, high_hz) if edge is not None]
     gaps = torch.cat([torch.zeros_like(edges[0]), *edges, torch.full_like(edges[0], SAMPLE_RATE / 2)], 1).diff()
     size = power_of_two(max(_RING_PERIODS * SAMPLE_RATE / float(gaps.min()), 2048))
     warped = _warped_bins(size, audio.device)
-    if low_hz is not None and high_hz is not None:
-        low, high = _warped(low_hz), _warped(high_hz)
-        omega = (warped - low * high / warped) / (high - low)
-    elif low_hz is not None:
-        omega = -_warped(low_hz) / warped
+    own = sent(_warped(torch.stack(edges)), audio.device)
+    if len(edges) == 2:
+        omega = (warped - own[0] * own[1] / warped) / (own[1] - own[0])
     else:
-        assert high_hz is not None
-        omega = warped / _warped(high_hz)
+        omega = -own[0] / warped if high_hz is None else warped / own[0]
     omega = omega.clamp(-1e8, 1e8).float()
     response = torch.ones_like(omega, dtype=torch.complex64)
     for pair in range(order // 2):

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from genre_engine.transfer import sent
+
 _SIZE, _OVERLAP = 2048, 4
 _HOP = _SIZE // _OVERLAP
 # The envelope keeps ripples wider than 735 Hz, so it passes over the harmonics of any lower note.
@@ -40,7 +42,7 @@ def _rows(values: Tensor, index: Tensor) -> Tensor:
 
 
 def replayed(audio: Tensor, tempo: Tensor, speed: Tensor | None) -> Tensor:
-    """A phase vocoder at `tempo`, whose result is then played at `speed`. The length stays."""
+    """A phase vocoder at `tempo`, whose result is then played at `speed`; both are on the host. The length stays."""
     length, device = audio.shape[1], audio.device
     spectra = _spectra(audio)
     # The tiny offset gives silent bins a phase.
@@ -49,13 +51,14 @@ def replayed(audio: Tensor, tempo: Tensor, speed: Tensor | None) -> Tensor:
     phase = torch.complex(real.div_(magnitude), imaginary.div_(magnitude))
     advance = phase[:, 1:] * phase[:, :-1].conj()
     count = math.ceil(length * (1 if speed is None else float(speed.max())) / _HOP) + _OVERLAP
-    times = torch.arange(count, device=device) * tempo
+    times = torch.arange(count, device=device) * sent(tempo, device)
     times = times % (length / _HOP) if speed is None else times.clamp_max(advance.shape[1] - 1)
     before = times.long()
     loudness = torch.lerp(_rows(magnitude, before), _rows(magnitude, before + 1), times.frac().float()[..., None])
     turns = torch.cat([phase[:, :1], _rows(advance, before[:, :-1])], 1).cumprod_(1)
     if speed is None:
         return _samples(turns * loudness)[:, :length]
+    speed = sent(speed, device)
     loudness *= torch.linspace(0, 1, spectra.shape[2], device=device) * speed.float()[..., None] <= 1  # no aliasing
     # At twice the rate, a cubic between four samples errs by under −50 dB up to 5 kHz.
     slow = functional.pad(_samples(turns * loudness, 2), (1, 0))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from genre_engine import plugins
-from genre_engine.compute import Compute
+from genre_engine.compute import DTYPES, Compute
 from genre_engine.encoders import samplecnn
 from genre_engine.encoders.layers import Widths, side_by_side, widths_of
 from genre_engine.encoders.musicrecnet import MusicRecNetBlocks
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from genre_engine.encoders.timm_models import TimmModel
 
 _CPU_BATCH, _CUDA_BATCH = 4, 32
+# On a card each effect costs its launches, however many clips it gets.
+_CUDA_SAMPLECNN_BATCH, _CUDA_AUDIO_BATCH = 64, 256
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Encoder:
 def precision_for(spec: PartSpec, asked: str, compute: Compute) -> str:
     if isinstance(spec, Handcrafted | PluginEncoder):
         return "fp32"
-    return asked if asked != "auto" else "bf16" if compute.has_bf16 else "fp32"
+    return asked if asked != "auto" else compute.precision
 
 
 def _by_plugin(spec: PluginEncoder, audio: Tensor) -> Tensor:
@@ -86,7 +88,7 @@ def load_encoder(
         return Encoder(handcrafted, 1, {})
     if isinstance(spec, PluginEncoder):
         return Encoder(partial(_by_plugin, spec), 1, {})
-    dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+    dtype = DTYPES[precision]
     batch = _CPU_BATCH if compute.on_cpu else _CUDA_BATCH
     if isinstance(spec, Transformers) and not stored and weights_id not in ("", id_now(spec)):
         raise InputError(f"{spec.model} is no longer the model that these runs were made for")
@@ -98,6 +100,8 @@ def load_encoder(
             plain.randomize()
         else:
             _load_into(plain, stored or weights_file(spec, weights_id))
+        if not compute.on_cpu:
+            batch = _CUDA_AUDIO_BATCH if spec.trains else _CUDA_SAMPLECNN_BATCH
         if spec.trains:
             free = partial(samplecnn.TrainableSampleCNN, plain, spec.free_blocks)
             return Encoder(lambda audio: audio, batch, plain.state_dict(), free)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from genre_engine import ranks
 from genre_engine.keys import keyed_generator
 
 WIDTHS = (128, 128, 128, 256, 256, 256, 256, 256, 256, 512, 512)
@@ -57,7 +58,7 @@ def _vandermonde(terms: int) -> Tensor:
 class FrozenSampleCNN:
     """The same function with batch norm folded in, channels last, and pooling before ReLU.
 
-    fp32 goes through Winograd's transform. bf16 has too few bits for that, and convolves directly. Pooling and ReLU
+    fp32 goes through Winograd's transform. 16 bits are too few for that, and convolve directly. Pooling and ReLU
     compare the floats' bits as integers, which order the positive ones alike and spare a CPU converting bf16.
     """
 
@@ -68,6 +69,7 @@ class FrozenSampleCNN:
         blocks: list[list[Any]] = [list(block.children()) for block in plain.sequential]
         first, *middle, last = (fuse_conv_bn_eval(block[0], block[1]) for block in blocks)
         self.winograd = dtype == torch.float32
+        self.tile = _TILE if device.type == "cpu" else 1 << 30
         self.bits = torch.int32 if self.winograd else torch.int16
         self.to_points, self.from_points = placed(_vandermonde(8).inverse().T), placed(_vandermonde(6).T)
         self.first = placed(torch.cat([first.weight[:, 0].T, first.bias[None]]))
@@ -90,7 +92,7 @@ class FrozenSampleCNN:
         x = functional.pad(audio.to(self.first.dtype).reshape(len(audio), -1, 3), (0, 1), value=1)
         x = functional.pad(x, (0, 0, 1, 4))
         for index, (layer, width) in enumerate(zip(self.layers, WIDTHS[1:-1], strict=True)):
-            positions, tile = x.shape[1] - 5, _TILE // width * 6
+            positions, tile = x.shape[1] - 5, self.tile // width * 6
             pooled = x.new_empty(len(x), positions // 3 + 5, width, dtype=self.bits)
             for at in range(0, positions, tile):
                 part = x[:, at : at + tile + 2]
@@ -121,6 +123,19 @@ def _convolved(x: Tensor, kernel: Tensor, bias: Tensor, groups: int = 1, dilatio
     return outputs.permute(0, 2, 3, 1).squeeze(1)
 
 
+def _shared_batch_norm(x: Tensor, running_mean: Any, running_var: Any, *rest: Any) -> Tensor:
+    """As `functional.batch_norm` in training, over the clips of all ranks. torch's SyncBatchNorm needs a card."""
+    weight, bias, _, momentum, eps = rest
+    variance, mean = (moment.double() for moment in torch.var_mean(x.float(), (0, 2, 3), correction=0))
+    own = torch.stack([torch.ones_like(mean), mean, variance + mean * mean]) * (x.numel() // len(mean))
+    count, total, squares = ranks.summed(own)
+    mean, variance = (total / count).float(), (squares / count - (total / count) ** 2).float()
+    running_mean.lerp_(mean.detach(), momentum)
+    running_var.lerp_((variance * count / (count - 1)).detach().float(), momentum)
+    scale = weight * (variance + eps).rsqrt()
+    return torch.addcmul((bias - mean * scale)[:, None, None], x, scale[:, None, None]).to(x.dtype)
+
+
 class TrainableSampleCNN(nn.Module):
     """A copy whose last blocks train, channels last and with pooling before ReLU. The others keep their statistics."""
 
@@ -129,35 +144,37 @@ class TrainableSampleCNN(nn.Module):
         self.sequential = copy.deepcopy(plain.sequential)
         self._frozen = len(WIDTHS) - free_blocks
         self.sequential[: self._frozen].requires_grad_(False)
+        for name, parameter in self.named_parameters():
+            if name.endswith(".0.bias"):  # before a batch norm it has no gradient, and only moves the mean
+                parameter.requires_grad_(False)
 
     def forward(self, audio: Tensor) -> Tensor:
         blocks: list[list[Any]] = [list(block.children()) for block in self.sequential]
         x = self._first(audio, *blocks[0][:2]).unsqueeze(1).permute(0, 3, 1, 2)
         for index, (convolution, norm, _, *pool) in enumerate(blocks[1:], 1):
-            # A bias before a batch norm has no gradient, and only moves the mean.
             x = functional.conv2d(x, convolution.weight.unsqueeze(2), padding=(0, 1))
-            mean = norm.running_mean - convolution.bias.detach()
+            mean = norm.running_mean - convolution.bias
             learns = self.training and index >= self._frozen
-            x = functional.batch_norm(
-                x, mean, norm.running_var, norm.weight, norm.bias, learns, norm.momentum, norm.eps
-            )
+            normalized = _shared_batch_norm if learns and ranks.is_shared() else functional.batch_norm
+            x = normalized(x, mean, norm.running_var, norm.weight, norm.bias, learns, norm.momentum, norm.eps)
             if learns:
-                norm.running_mean.copy_(mean + convolution.bias.detach())
+                norm.running_mean.copy_(mean + convolution.bias)
             x = (functional.max_pool2d(x, (1, 3)) if pool else x).relu()
         return x.flatten(1).float()
 
     def _first(self, audio: Tensor, convolution: Any, norm: Any) -> Tensor:
         """The first block as one product. It is linear in three samples, so their moments give its batch statistics."""
-        triples = functional.pad(audio.reshape(-1, 3), (0, 1), value=1)
+        triples = functional.pad(audio.reshape(len(audio), -1, 3), (0, 1), value=1)
         with torch.autocast(audio.device.type, enabled=False):
-            weight = torch.cat([convolution.weight[:, 0], convolution.bias[:, None].detach()], 1)
+            weight = torch.cat([convolution.weight[:, 0], convolution.bias[:, None]], 1)
             mean, variance = norm.running_mean, norm.running_var
             if self.training and not self._frozen:
-                moments = (triples.double().T @ triples.double()) / len(triples)
+                sums = ranks.summed((triples.double().mT @ triples.double()).sum(0))
+                moments = sums / sums[3, 3]
                 covariance = (moments - torch.outer(moments[3], moments[3])).float()
                 mean, variance = weight @ moments[3].float(), (weight @ covariance * weight).sum(1)
                 norm.running_mean.lerp_(mean.detach(), norm.momentum)
                 norm.running_var.lerp_(variance.detach(), norm.momentum)
             scale = norm.weight * (variance + norm.eps).rsqrt()
             folded = weight * scale[:, None] + functional.pad((norm.bias - mean * scale)[:, None], (3, 0))
-        return functional.linear(triples, folded).relu_().view(len(audio), -1, len(folded))
+        return functional.linear(triples, folded).relu_()

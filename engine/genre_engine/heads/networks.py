@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -19,6 +20,7 @@ from genre_engine.spec.heads import Dense, Linear, Mlp, NetworkSpec
 
 # Vectors are padded to this, so that every head of a stack meets the same SIMD lanes, and rounds alike.
 _ALIGNMENT = 64
+_DROPPED = ("dense0", "hidden0", "hidden1", "hidden2", "block0a", "block1a")
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Network:
         else:
             hidden = {f"block{i}{half}": (spec.width, spec.width) for i in range(2) for half in "ab"}
             self.linears = {"stem": (spec.width, features)} | hidden | {"out": (genres, spec.width)}
+        self._dropped = [shape[0] for name, shape in self.linears.items() if name in _DROPPED]
         shapes: dict[str, tuple[int, ...]] = {}
         for name, shape in self.linears.items():
             shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
@@ -84,30 +87,33 @@ class Network:
     def named(self, parameters: Tensor, statistics: Tensor) -> dict[str, Tensor]:
         return self.parameters.views(parameters) | self.statistics.views(statistics)
 
-    def logits(self, tensors: Mapping[str, Tensor], x: Tensor, training: np.random.Generator | None) -> Tensor:
-        """In training, the generator draws the dropout masks, which all the heads share."""
-        return self.out(tensors, self.hidden(tensors, x, training))
+    def masks(self, generator: np.random.Generator, clips: int) -> NDArray[np.float32]:
+        """[dropped layers' units, clips]: one step's dropout, which all the heads of a stack share."""
+        share = getattr(self.spec, "dropout", 0)
+        kept = generator.random((sum(self._dropped), clips), np.float32) >= share
+        return kept * np.float32(1 / (1 - share))
+
+    def logits(self, tensors: Mapping[str, Tensor], x: Tensor, masks: Tensor | None) -> Tensor:
+        """Only training has masks."""
+        return self.out(tensors, self.hidden(tensors, x, masks))
 
     def out(self, tensors: Mapping[str, Tensor], hidden: Tensor) -> Tensor:
         return _linear(tensors, "out", hidden)
 
-    def hidden(self, tensors: Mapping[str, Tensor], x: Tensor, training: np.random.Generator | None) -> Tensor:
+    def hidden(self, tensors: Mapping[str, Tensor], x: Tensor, masks: Tensor | None) -> Tensor:
         """What the last layer gets."""
         linear = partial(_linear, tensors)
+        in_turn = iter(() if masks is None else torch.split(masks, self._dropped))
 
         def norm(name: str, x: Tensor) -> Tensor:
             # The heads' units side by side are the channels of one batch norm.
             parts = [tensors[f"{name}_norm.{p}"] for p in ("running_mean", "running_var", "weight", "bias")]
             mean, variance, weight, bias = (part.reshape(-1) for part in parts)
             channels = x.reshape(1, len(mean), -1)
-            return functional.batch_norm(channels, mean, variance, weight, bias, training is not None).view_as(x)
+            return functional.batch_norm(channels, mean, variance, weight, bias, masks is not None).view_as(x)
 
         def dropout(x: Tensor) -> Tensor:
-            assert not isinstance(self.spec, Linear)
-            if training is None or not self.spec.dropout:
-                return x
-            kept = training.random(tuple(x.shape[1:]), np.float32) >= self.spec.dropout
-            return x * torch.from_numpy(kept * np.float32(1 / (1 - self.spec.dropout))).to(x.device)
+            return x if masks is None else x * next(in_turn)
 
         if isinstance(self.spec, Mlp):
             for name in ("hidden0", "hidden1", "hidden2"):

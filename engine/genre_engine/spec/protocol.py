@@ -33,8 +33,8 @@ class Train(Spec):
     )
     standardize: bool = setting(True, "Scale a frozen encoder's features by the training clips' mean and deviation.")
     device: Literal["auto", "cpu", "cuda"] = setting("auto", '"auto" takes a CUDA card when there is one.')
-    precision: Literal["auto", "fp32", "bf16"] = setting(
-        "auto", 'Of the encoder; "auto" is bf16 where the hardware has it. Heads are always fp32.'
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", 'Of the encoder; "auto" is bf16 where the hardware has it, or fp16 on an older card. Heads are fp32.'
     )
 
 

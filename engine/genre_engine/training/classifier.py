@@ -50,8 +50,8 @@ class Classifier:
             if caches_clips(self._spec):
                 rows = torch.from_numpy(first.of(track, batch)).to(self._device)
             else:
-                rows = torch.stack(first.fresh([(track, clip) for clip in batch]))
-            with torch.autocast(self._device.type, torch.bfloat16, first.precision == "bf16"):
+                rows = first.fresh([(track, clip) for clip in batch])
+            with first.compute.autocast(first.precision):
                 blocks.append(self._free(rows))
         return torch.cat(blocks)
 

@@ -1,10 +1,14 @@
 """CLMR's pre-training: two views of a track should come out alike, and unlike the batch's other tracks."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
 
+from genre_engine import ranks
 from genre_engine.datasets.tracks import Dataset, Track
 from genre_engine.encoders.samplecnn import WIDTHS
 from genre_engine.spec.heads import Contrastive
@@ -13,9 +17,9 @@ from genre_engine.training.clips import clips_of, plain_segments
 from genre_engine.training.epochs import batches_of
 from genre_engine.training.features import Features
 from genre_engine.training.outcome import NotFinite, Outcome
-from genre_engine.training.table import Indices, Part, labels_of
+from genre_engine.training.table import Part, labels_of
 from genre_engine.training.trainee import Epoch, fault_in
-from genre_engine.training.whole import Tick, WholeTrainee
+from genre_engine.training.whole import Clips, Tick, WholeTrainee
 
 _PROJECTED = 128
 _NEIGHBOURS, _VOTE_TEMPERATURE, _KNN_CLIPS = 20, 0.1, 3
@@ -29,6 +33,18 @@ def nt_xent(projected: Tensor, temperature: float) -> Tensor:
     return functional.cross_entropy(cosines / temperature, partners)
 
 
+class _Projected(nn.Module):
+    """All that trains, as the one module that DDP wraps."""
+
+    def __init__(self, trainee: WholeTrainee) -> None:
+        super().__init__()
+        self.parts, self._encoded = trainee.modules, trainee.encoded
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        projected: Tensor = self.parts["projector"](self._encoded(inputs))
+        return projected
+
+
 class Pretraining(WholeTrainee):
     def __init__(self, spec: RunSpec, dataset: Dataset, features: Features, tick: Tick) -> None:
         assert isinstance(spec.head, Contrastive)
@@ -38,19 +54,40 @@ class Pretraining(WholeTrainee):
             layers = nn.Linear(width, width, bias=False), nn.ReLU(), nn.Linear(width, _PROJECTED, bias=False)
         self.modules["projector"] = nn.Sequential(*layers)
         self.gather_tensors()
+        self.views = [2 * len(batch) for batch in batches_of(spec, len(dataset.part("train")), 0)]  # in each batch
+        self._projected: nn.Module = _Projected(self)
+
+    def batches(self, epoch: int) -> Iterator[Clips]:
+        tracks = self.dataset.part("train")
+        for batch in batches_of(self.spec, len(tracks), epoch):
+            chosen = (tracks[index] for index in batch)
+            yield [(track, clip) for track in chosen for clip in clips_of(self.spec, track, self.lengths[track], epoch)]
+
+    def share(self) -> None:
+        """Take rank 0's state, and from now on a share of each batch. Or, once the ranks have parted, all of it."""
+        self.pause()
+        self._projected = _Projected(self)
+        if ranks.is_shared():
+            told = [self.schedule]
+            distributed.broadcast_object_list(told, device=torch.device("cpu"))
+            self.schedule = told[0]
+            for tensor in self.tensors.values():
+                distributed.broadcast(tensor, 0)
+            self._projected = DistributedDataParallel(self._projected)
+
+    def train_loss(self) -> Tensor:
+        """One epoch's steps, which all ranks take together."""
+
+        def loss_of(inputs: Tensor, views: Tensor) -> tuple[Tensor, Tensor]:
+            loss = nt_xent(ranks.gathered(self._projected(inputs), int(views)), self._settings.temperature)
+            return loss, loss[None] * int(views)
+
+        self.compile_if_it_pays(sum(self.views))
+        return self.steps(loss_of, [torch.tensor(self.views)], len(self.views)).sum() / sum(self.views)
 
     def train_epoch(self) -> Epoch | NotFinite:
-        tracks, epoch, losses = self.dataset.part("train"), self.schedule.epoch, []
-
-        def loss_of(batch: Indices) -> tuple[Tensor, int]:
-            chosen = (tracks[index] for index in batch)
-            views = [(t, clip) for t in chosen for clip in clips_of(self.spec, t, self.lengths[t], epoch)]
-            loss = nt_xent(self.modules["projector"](self.encoded(views)), self._settings.temperature)
-            losses.append(loss.detach() * len(batch))
-            return loss, len(views)
-
-        self.steps(batches_of(self.spec, len(tracks), epoch), loss_of)
-        point = {"epoch": epoch + 1, "lr": self.schedule.lr, "train_loss": float(sum(losses)) / len(tracks)}
+        epoch = self.schedule.epoch
+        point = {"epoch": epoch + 1, "lr": self.schedule.lr, "train_loss": float(self.train_loss())}
         if fault := fault_in(point):
             return fault
         is_due = (epoch + 1) % self._settings.knn_every == 0 or epoch + 1 == self.spec.train.epochs

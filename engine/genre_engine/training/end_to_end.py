@@ -9,16 +9,15 @@ from torch.nn import functional
 
 from genre_engine.datasets.tracks import Dataset
 from genre_engine.heads.networks import Network
-from genre_engine.keys import keyed_generator
 from genre_engine.spec.encoders import SampleCnn
 from genre_engine.spec.heads import NetworkSpec
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.clips import clips_in, clips_of, parts_in
-from genre_engine.training.epochs import batches_of, curve_point, loss_shares
+from genre_engine.training.epochs import batches_of, curve_points, step_inputs
 from genre_engine.training.features import Features
 from genre_engine.training.model import Model
 from genre_engine.training.outcome import NotFinite
-from genre_engine.training.table import Indices, Part, labels_of
+from genre_engine.training.table import Part, labels_of
 from genre_engine.training.trainee import KEPT, Epoch, fault_in
 from genre_engine.training.whole import Clips, Tick, WholeTrainee
 
@@ -38,7 +37,7 @@ class _Head(nn.Module):
         weights = dict(zip(self.network.parameters.shapes, self.weights, strict=True))
         return weights | self.network.statistics.views(self.statistics)
 
-    def forward(self, features: Tensor, masks: np.random.Generator | None) -> Tensor:
+    def forward(self, features: Tensor, masks: Tensor | None) -> Tensor:
         return self.network.logits(self.named(), features.T[None], masks)[0].T
 
 
@@ -62,26 +61,25 @@ class EndToEnd(WholeTrainee):
         counts = np.array([len(clips_of(self.spec, track, self.lengths[track])) for track in tracks])
         return Part(np.arange(counts.sum()), counts, labels_of(self.dataset, split))
 
+    def batches(self, epoch: int) -> Iterator[Clips]:
+        clips = self._clips("train", epoch)
+        return ([clips[index] for index in batch] for batch in batches_of(self.spec, len(clips), epoch))
+
+    def _loss(self, inputs: Tensor, targets: Tensor, shares: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.encoded(inputs)
+        if isinstance(self.spec.encoder, SampleCnn):
+            features = functional.dropout(features, _SAMPLECNN_DROPOUT)
+        logits = self._head(features, masks)
+        return functional.cross_entropy(logits, targets, reduction="none") @ shares, logits
+
     def train_epoch(self) -> Epoch | NotFinite:
         epoch, labels = self.schedule.epoch, self.parts["train"].labels
-        clips, batches = self._clips("train", epoch), batches_of(self.spec, len(labels), epoch)
-        order, masks = np.concatenate(batches), keyed_generator(self.spec.seed, "dropout", epoch)
-        shares = torch.zeros(len(labels))
-        shares[order] = torch.from_numpy(loss_shares(self.spec, labels, batches)).float()
-        targets, shares, seen = torch.from_numpy(labels).to(self.device), shares.to(self.device), []
-
-        def loss_of(batch: Indices) -> tuple[Tensor, int]:
-            features = self.encoded([clips[index] for index in batch])
-            if isinstance(self.spec.encoder, SampleCnn):
-                features = functional.dropout(features, _SAMPLECNN_DROPOUT)
-            logits = self._head(features, masks)
-            seen.append(logits.detach())
-            return functional.cross_entropy(logits, targets[batch], reduction="none") @ shares[batch], len(batch)
-
-        self.steps(batches, loss_of)
-        valid = [self._head(features, None).detach() for features in self.evaluated(self._clips("valid"))]
-        train_logits, valid_logits = (torch.cat(blocks).double().cpu().numpy() for blocks in (seen, valid))
-        point = curve_point(self.schedule, self.parts, train_logits, order, valid_logits)
+        batches = batches_of(self.spec, len(labels), epoch)
+        givens = step_inputs(self.spec, self._head.network, labels, batches, epoch, self.device)
+        self.compile_if_it_pays(len(labels))
+        seen = self.steps(self._loss, givens, len(batches))
+        valid = torch.cat([self._head(features, None).detach() for features in self.evaluated(self._clips("valid"))])
+        (point,) = curve_points([self.schedule], self.parts, seen[None], np.concatenate(batches), valid[None])
         self.share_of_epoch = 0
         if not (fault := fault_in(point)):
             self.close_epoch(point)

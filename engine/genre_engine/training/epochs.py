@@ -1,12 +1,13 @@
 """Training heads together.
 
-Before each epoch, the learners that are at the same point of the same schedule are stacked into one batched
+Before each epoch, the learners of one shape that are to see the same batches are stacked into one batched
 model; after it they come apart. So each has its own rate, stop and failure, and its result is the one that
 it would have had alone.
 """
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -14,15 +15,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from genre_engine.compute import Compute, batched
+from genre_engine.graphs import replayed
+from genre_engine.heads.networks import Network
 from genre_engine.keys import keyed_generator
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.learner import Learner
 from genre_engine.training.model import Model
-from genre_engine.training.optimizers import optimize
-from genre_engine.training.outcome import NotFinite, Probabilities, log_softmax
+from genre_engine.training.optimizers import optimize, step_counts
+from genre_engine.training.outcome import NotFinite
 from genre_engine.training.scoring import confusion_matrix, headline
 from genre_engine.training.table import FeatureTable, Indices, Parts
 from genre_engine.training.trainee import Epoch, Schedule, fault_in
+from genre_engine.transfer import sent
 
 # Parameters in one stack: what stays in a CPU's cache, or takes a modest share of a card's memory.
 _CPU_STACK, _CUDA_STACK = 600_000, 40_000_000
@@ -33,7 +37,7 @@ def _stack_key(learner: Learner) -> object:
     spec: RunSpec = learner.spec
     train = spec.train
     data = (spec.seed, train.crops, train.views, train.batch_size, train.class_weight, spec.score)
-    return spec.head, data, train.optimizer, train.weight_decay, learner.schedule.epoch, learner.schedule.lr
+    return spec.head, data, train.optimizer, train.weight_decay, learner.schedule.epoch
 
 
 def train_epoch(
@@ -41,7 +45,7 @@ def train_epoch(
 ) -> Iterator[tuple[Learner, Epoch | NotFinite]]:
     """One more epoch for each learner. Yields its curves' next point, or why it has failed."""
     alike: dict[object, list[Learner]] = {}
-    for learner in learners:
+    for learner in sorted(learners, key=lambda one: one.schedule.lr):
         alike.setdefault(_stack_key(learner), []).append(learner)
     stacks: list[list[Learner]] = []
     for group in alike.values():
@@ -49,7 +53,8 @@ def train_epoch(
         share = math.ceil(len(learners) / compute.lanes) if compute.on_cpu else len(group)
         stacks += batched(group, max(1, min(fits, share)))
     stacks.sort(key=len, reverse=True)
-    for stack, results in zip(stacks, compute.map(lambda s: _train_stack(s, table), stacks), strict=True):
+    each = compute.map if compute.on_cpu else map  # one stack fills a card
+    for stack, results in zip(stacks, each(lambda s: _train_stack(s, table), stacks), strict=True):
         for learner, (tensors, epoch) in zip(stack, results, strict=True):
             if not (fault := fault_in(epoch)):
                 learner.tensors |= tensors
@@ -63,15 +68,18 @@ def batches_of(spec: RunSpec, clips: int, epoch: int) -> list[Indices]:
     return np.split(order, range(spec.train.batch_size, clips - 1, spec.train.batch_size))
 
 
-def loss_shares(spec: RunSpec, labels: Indices, batches: Sequence[Indices]) -> Probabilities:
-    """Each clip's share of its batch's loss, batch after batch."""
+def step_inputs(
+    spec: RunSpec, network: Network, labels: Indices, batches: Sequence[Indices], epoch: int, device: torch.device
+) -> list[Iterable[Tensor]]:
+    """For the batches in turn, on the device: their labels, each clip's share of the loss, and the dropout masks."""
+    sizes, dropout = [len(batch) for batch in batches], keyed_generator(spec.seed, "dropout", epoch)
     weight = 1 / np.bincount(labels)[labels] if spec.train.class_weight == "balanced" else np.ones(len(labels))
-    return np.concatenate([weight[batch] / weight[batch].sum() for batch in batches])
-
-
-def _scalers(stack: Sequence[Learner]) -> tuple[Tensor, Tensor]:
-    mean, scale = (torch.stack([one.scaler[name] for one in stack]).unsqueeze(1) for name in ("mean", "scale"))
-    return mean, scale
+    shares = np.concatenate([weight[batch] / weight[batch].sum() for batch in batches]).astype(np.float32)
+    return [
+        torch.split(sent(labels[np.concatenate(batches)], device), sizes),
+        torch.split(sent(shares, device), sizes),
+        (sent(network.masks(dropout, size), device) for size in sizes),
+    ]
 
 
 def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[dict[str, Tensor], Epoch]]:
@@ -82,66 +90,57 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
     # Batch norm updates its statistics in place, which needs each of them to be contiguous.
     statistic_views = network.statistics.views(tensors["statistics"])
     statistics = {name: view.contiguous() for name, view in statistic_views.items()}
-    mean, scale = _scalers(stack)
+    mean, scale = (torch.stack([one.scaler[name] for one in stack]).unsqueeze(1) for name in ("mean", "scale"))
     rows = np.stack([learner.parts["train"].rows for learner in stack])
     labels = first.parts["train"].labels
     batches = batches_of(spec, len(labels), epoch)
-    order, sizes = np.concatenate(batches), [len(batch) for batch in batches]
-    targets = torch.from_numpy(labels[order]).to(table.device)
-    shares = mean.new_tensor(loss_shares(spec, labels, batches))
-    masks = keyed_generator(spec.seed, "dropout", epoch)
-    seen: list[Tensor] = []
-    for batch, target, share in zip(batches, torch.split(targets, sizes), torch.split(shares, sizes), strict=True):
-        x = table.take(rows[:, batch]).sub_(mean).mul_(scale).transpose(1, 2)
-        logits = network.logits(network.parameters.views(parameters) | statistics, x, masks)
+    rates = {lr: len(list(own)) for lr, own in itertools.groupby(learner.schedule.lr for learner in stack)}
+
+    def step(x: Tensor, target: Tensor, share: Tensor, masks: Tensor, steps_before: Tensor) -> Tensor:
+        logits = network.logits(network.parameters.views(parameters) | statistics, x.sub_(mean).mul_(scale).mT, masks)
         logits = logits.transpose(1, 2).contiguous()
         losses = functional.cross_entropy(logits.flatten(0, 1), target.repeat(len(stack)), reduction="none")
         (gradient,) = torch.autograd.grad((losses.view(len(stack), -1) * share).sum(), parameters)
-        state = ([tensors[name]] for name in ("first_moment", "second_moment"))
-        optimize(
-            spec.train, first.schedule.lr, epoch * len(batches) + len(seen), [tensors["parameters"]], [gradient], *state
-        )
-        seen.append(logits.detach())
+        state = (tensors["parameters"], gradient, tensors["first_moment"], tensors["second_moment"])
+        for lr, *own in zip(rates, *(torch.split(whole, list(rates.values())) for whole in state), strict=True):
+            optimize(spec.train, lr, steps_before, *([part] for part in own))
+        return logits.detach()
+
+    run, counts = replayed(step, table.device, len(batches)), step_counts(epoch, len(batches), table.device)
+    inputs = zip(*step_inputs(spec, network, labels, batches, epoch, table.device), counts, strict=True)
+    seen = [run(table.take(rows[:, batch]), *more) for batch, more in zip(batches, inputs, strict=True)]
     for name, view in statistic_views.items():
         view.copy_(statistics[name])
-    train_logits = torch.cat(seen, 1).double().cpu().numpy()
-    valid_logits = _logits(stack, network.named(tensors["parameters"], tensors["statistics"]), table, "valid")
+    named = network.named(tensors["parameters"], tensors["statistics"])
+    valid = [
+        network.logits(named, (block - mean).mul_(scale).mT, None) for block in table.blocks(first.parts["valid"].rows)
+    ]
+    schedules = [learner.schedule for learner in stack]
+    points = curve_points(schedules, first.parts, torch.cat(seen, 1), np.concatenate(batches), torch.cat(valid, 2).mT)
+    return [({name: tensor[i] for name, tensor in tensors.items()}, point) for i, point in enumerate(points)]
+
+
+def curve_points(
+    schedules: Sequence[Schedule], parts: Parts, train_logits: Tensor, order: Indices, valid_logits: Tensor
+) -> list[Epoch]:
+    """Of logits [heads, clips, genres]. Losses and training accuracy are by clip; validation scores are by track."""
+    valid, device, genres = parts["valid"], train_logits.device, train_logits.shape[2]
+    tracks = np.repeat(np.arange(len(valid.counts)), valid.counts)
+    labels, valid_labels, track_of = (sent(i, device) for i in (parts["train"].labels[order], valid.labels, tracks))
+    log_train, log_valid = (logits.double().contiguous().log_softmax(2) for logits in (train_logits, valid_logits))
+
+    def loss(logs: Tensor, truth: Tensor) -> Tensor:
+        return -logs.gather(2, truth.expand(len(logs), -1)[..., None])[..., 0].mean(1)
+
+    by_track = log_valid.new_zeros(len(schedules), len(valid.counts), genres).index_add_(1, track_of, log_valid.exp())
+    accuracy = (train_logits.argmax(2) == labels).double().mean(1)
+    figures = torch.stack([loss(log_train, labels), accuracy, loss(log_valid, valid_labels)], 1).tolist()
     return [
-        (
-            {name: tensor[i] for name, tensor in tensors.items()},
-            curve_point(one.schedule, one.parts, train_logits[i], order, valid_logits[i]),
-        )
-        for i, one in enumerate(stack)
+        {"epoch": schedule.epoch + 1, "lr": schedule.lr}
+        | dict(zip(("train_loss", "train_accuracy", "valid_loss"), own, strict=True))
+        | {f"valid_{k}": v for k, v in headline(confusion_matrix(valid.track_labels, predicted, genres)).items()}
+        for schedule, own, predicted in zip(schedules, figures, by_track.argmax(2).cpu().numpy(), strict=True)
     ]
-
-
-def _logits(stack: Sequence[Learner], named: Mapping[str, Tensor], table: FeatureTable, split: str) -> Probabilities:
-    """[heads, clips, genres]."""
-    (mean, scale), network = _scalers(stack), stack[0].network
-    blocks = [
-        network.logits(named, (block - mean).mul_(scale).transpose(1, 2), None)
-        for block in table.blocks(stack[0].parts[split].rows)
-    ]
-    return torch.cat(blocks, 2).transpose(1, 2).contiguous().double().cpu().numpy()
-
-
-@np.errstate(invalid="ignore")
-def curve_point(
-    schedule: Schedule, parts: Parts, train_logits: Probabilities, order: Indices, valid_logits: Probabilities
-) -> Epoch:
-    """Losses and training accuracy are by clip; validation scores are by track."""
-    labels, valid = parts["train"].labels[order], parts["valid"]
-    log_valid = log_softmax(valid_logits)
-    predicted = valid.by_track(np.exp(log_valid)).argmax(1)
-    scores = headline(confusion_matrix(valid.track_labels, predicted, log_valid.shape[1]))
-    return {
-        "epoch": schedule.epoch + 1,
-        "lr": schedule.lr,
-        "train_loss": -float(log_softmax(train_logits)[np.arange(len(labels)), labels].mean()),
-        "train_accuracy": float((train_logits.argmax(1) == labels).mean()),
-        "valid_loss": -float(log_valid[np.arange(len(log_valid)), valid.labels].mean()),
-        **{f"valid_{name}": score for name, score in scores.items()},
-    }
 
 
 def kept_model(learner: Learner, table: FeatureTable) -> Model:

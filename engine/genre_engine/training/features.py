@@ -16,8 +16,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
-from genre_engine.audio.cache import audio_of
+from genre_engine.audio.resident import ResidentAudio
 from genre_engine.augment.batch import augment
 from genre_engine.cache import cache_root, mark_used, write_shard
 from genre_engine.compute import Compute, batched
@@ -29,6 +30,8 @@ from genre_engine.spec.run import AUDIO_VERSION, RunSpec
 from genre_engine.training.clips import Clip
 
 Rows = NDArray[np.float32]
+# Of a card's free memory. The rest is for activations, and for others.
+_AUDIO_SHARE = 0.25
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Features:
         self.precision = precision_for(source, spec.train.precision, compute)
         self.encoder = load_encoder(source, weights_id, self.precision, compute, stored)
         self.batch = self.encoder.batch
+        self._audio = ResidentAudio(compute.device, int(_AUDIO_SHARE * compute.free_bytes))
         self.encoded = 0  # clips that the cache lacked
         self._samples, self._normalize = spec.encoder.clip_samples, spec.dataset.normalize
         self._window = source.clip_samples
@@ -81,7 +85,7 @@ class Features:
                 yield self._add(waiting.popleft())
 
         def encoded(batch: list[tuple[_Request, Clip]]) -> tuple[list[tuple[_Request, Clip]], Rows]:
-            return batch, self._encode([(request.track, clip) for request, clip in batch]).cpu().numpy()
+            return batch, self.fresh([(request.track, clip) for request, clip in batch]).cpu().numpy()
 
         for batch, rows in self.compute.map(encoded, batched(missing(), self.batch)):
             for (request, _), row in zip(batch, rows, strict=True):
@@ -119,11 +123,8 @@ class Features:
             write_shard(self._shard(request.track), content.getvalue())
         return known
 
-    def fresh(self, clips: Sequence[tuple[Track, Clip]]) -> list[Tensor]:
-        """For clips that will not come again: each one's features on the device, past the cache."""
-        return [row for rows in self.compute.map(self._encode, batched(clips, self.batch)) for row in rows]
-
-    def _encode(self, batch: Sequence[tuple[Track, Clip]]) -> Tensor:
+    def fresh(self, batch: Sequence[tuple[Track, Clip]]) -> Tensor:
+        """The clips' features on the device, past the cache."""
         while True:
             size = self.batch
             try:
@@ -132,17 +133,16 @@ class Features:
                 if size == 1:
                     raise
                 self.batch = min(self.batch, size // 2)
+            self._audio.release()
             torch.cuda.empty_cache()
 
     @torch.inference_mode()
     def _forward(self, batch: Sequence[tuple[Track, Clip]], size: int) -> Tensor:
         """Batches are padded to one size, and a CPU augments clip by clip: no clip's bits depend on another."""
-        audio = torch.zeros(size, self._samples, device=self.compute.device)
-        tracks = {track: audio_of(track) for track in {track for track, _ in batch}}
-        crops = [tracks[track].clip(clip.start, self._samples, self._normalize) for track, clip in batch]
-        for rows in batched(range(len(batch)), 1 if self.compute.on_cpu else size):
-            cropped = torch.from_numpy(np.stack([crops[row] for row in rows])).to(audio.device)
-            audio[rows[0] : rows[-1] + 1] = augment(cropped, [batch[row][1].steps for row in rows])
+        crops = self._audio.crops([(track, clip.start) for track, clip in batch], self._samples, self._normalize)
+        together, steps = 1 if self.compute.on_cpu else size, [clip.steps for _, clip in batch]
+        parts = [augment(crops[at : at + together], steps[at : at + together]) for at in range(0, len(batch), together)]
+        audio = functional.pad(torch.cat(parts), (0, 0, 0, size - len(batch)))
         if self._window == self._samples:
             return self.encoder.encode(audio)[: len(batch)]
         # Joined with an encoder that hears longer clips, it takes the mean of windows that cover one.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 from torch.optim.adadelta import adadelta
 from torch.optim.adam import adam
@@ -10,10 +11,27 @@ from torch.optim.rmsprop import rmsprop
 from genre_engine.spec.protocol import Train
 
 
-def optimize(train: Train, lr: float, steps_before: int, *tensors: Sequence[Tensor]) -> None:
-    """`tensors` are the parameters, their gradients, and their first and second moments."""
+def step_counts(epoch: int, steps: int, device: torch.device) -> Tensor:
+    """For each step of an epoch, the number of steps before it."""
+    return torch.arange(epoch * steps, (epoch + 1) * steps, device=device).float()
+
+
+def unscale(gradients: Sequence[Tensor], scale: Tensor) -> None:
+    """fp16's loss scaling, without asking the card what it found: gradients that overflow count as zero.
+
+    The scale then halves, and otherwise doubles over 2,000 steps.
+    """
+    is_finite = torch.nn.utils.get_total_norm(gradients).isfinite()
+    factor = is_finite / scale
+    for gradient in gradients:
+        gradient.nan_to_num_(0, 0, 0).mul_(factor)
+    scale.mul_(torch.where(is_finite, 2 ** (1 / 2000), 0.5)).clamp_(1, 2**24)
+
+
+def optimize(train: Train, lr: float, steps_before: Tensor, *tensors: Sequence[Tensor]) -> None:
+    """`steps_before` is on the device. `tensors` are the parameters, their gradients, and their two moments."""
     parameters, gradients, first, second = map(list, tensors)
-    counts = list(parameters[0].new_full((len(parameters),), steps_before).unbind())
+    counts = list(steps_before.repeat(len(parameters)).unbind())
     decay = train.weight_decay
     if train.optimizer == "rmsprop":
         rmsprop(

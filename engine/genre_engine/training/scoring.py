@@ -43,11 +43,11 @@ def wilson_interval(correct: int, total: int) -> list[float]:
 
 def _bootstrap_interval(matrix: Counts) -> list[float]:
     """Drawing tracks with replacement is drawing the matrix's cells in proportion to their counts."""
-    rng, filled = keyed_generator("bootstrap"), matrix > 0
-    resample, scores = np.zeros_like(matrix), []
-    for counts in rng.multinomial(matrix.sum(), matrix[filled] / matrix.sum(), _RESAMPLES):
-        resample[filled] = counts
-        scores.append(_macro_f1(resample))
+    cells, genres = matrix.nonzero(), np.eye(len(matrix))
+    counts = keyed_generator("bootstrap").multinomial(matrix.sum(), matrix[cells] / matrix.sum(), _RESAMPLES)
+    labelled, predicted = (genres[index] for index in cells)
+    hits, met = counts @ (labelled * predicted), counts @ (labelled + predicted)
+    scores = _ratio(2 * hits, met).sum(1) / (met > 0).sum(1)
     return [float(end) for end in np.quantile(scores, [0.025, 0.975])]
 
 

@@ -1,7 +1,7 @@
 """The features that a group of runs needs, each clip once, and where each run finds its own."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,10 +16,11 @@ from genre_engine.datasets.tracks import SPLITS, Dataset, Track
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.clips import Clip, cached_clips, parts_in
 from genre_engine.training.feature_set import FeatureSet
+from genre_engine.transfer import sent
 
 Indices = NDArray[np.int64]
 # Feature values taken from the table at once, outside a training step.
-_BLOCK = 1 << 18
+_CPU_BLOCK, _CUDA_BLOCK = 1 << 18, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,11 @@ class FeatureTable:
 
     def take(self, rows: Indices) -> Tensor:
         """[*rows.shape, width], on the device."""
-        taken = self.values.index_select(0, torch.from_numpy(rows.ravel()).to(self.values.device))
-        return taken.to(self.device).view(*rows.shape, -1)
+        taken = self.values.index_select(0, sent(rows.ravel(), self.values.device))
+        return sent(taken, self.device).view(*rows.shape, -1)
 
     def blocks(self, rows: Indices) -> Iterator[Tensor]:
-        size = max(16, _BLOCK // self.values.shape[1])
+        size = max(16, (_CPU_BLOCK if self.device.type == "cpu" else _CUDA_BLOCK) // self.values.shape[1])
         return (self.take(rows[at : at + size]) for at in range(0, len(rows), size))
 
     def scaler(self, rows: Indices, *, standardize: bool) -> dict[str, Tensor]:
@@ -75,6 +76,11 @@ def labels_of(dataset: Dataset, split: str) -> Indices:
     return np.array([numbers[track.genre] for track in dataset.part(split)])
 
 
+def recipe_of(spec: RunSpec) -> tuple[Hashable, Hashable]:
+    """With the encoder, what decides a run's training clips, and what decides its others."""
+    return (spec.augment, spec.seed, spec.train.crops, spec.train.views), spec.score
+
+
 def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], list[dict[str, list[int]]]]:
     """The clips that any of the runs needs of a track, and for each run, each part's positions among them."""
     length = len(audio_of(track))
@@ -82,8 +88,7 @@ def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], 
     by_recipe: dict[object, dict[str, list[int]]] = {}
     each = []
     for spec in specs:
-        is_train = track.split == "train"
-        recipe = (spec.augment, spec.seed, spec.train.crops, spec.train.views) if is_train else spec.score
+        recipe = recipe_of(spec)[track.split != "train"]
         if recipe not in by_recipe:
             by_recipe[recipe] = {
                 part: [positions.setdefault(clip, len(positions)) for clip in cached_clips(spec, part, track, length)]
@@ -123,6 +128,6 @@ def gather(
         file.flush()
         values = torch.from_numpy(np.memmap(file, np.float32, "c").reshape(written, -1))
     device = features.compute.device
-    if device.type == "cuda" and values.nbytes < torch.cuda.mem_get_info(device)[0] / 2:
+    if values.nbytes < features.compute.free_bytes / 2:
         values = values.to(device)
     return FeatureTable(values, device, len(dataset.genres)), list(parts)

@@ -82,4 +82,4 @@ class Trainee:
         self.schedule = Schedule(**json.loads(saved["schedule"].numpy().tobytes()))
         self._saved_epoch = self.schedule.epoch
         for name, tensor in self.tensors.items():
-            tensor.copy_(saved[name])
+            tensor.copy_(saved.get(name, tensor))  # only fp16 has a loss scale, and a run may change cards

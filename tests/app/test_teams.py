@@ -1,0 +1,28 @@
+"""Pre-training with several workers, on the stand-in for NVML."""
+
+import os
+import signal
+
+from genretui import api
+from genretui.jobs.queue import all_jobs
+from tests.app.test_gpus import cards  # noqa: F401
+from tests.support import cli_json, events, sets, statuses, until, workers, write_music
+
+
+def test_an_idle_worker_joins_a_pre_training_which_outlives_it(cards, preset, store, tmp_path):  # noqa: F811
+    cards({}, {})
+    data = write_music(tmp_path / "few", tracks=3)
+    settings = ["head={kind='contrastive',knn_every=999}", "augment={kind='gain'}", "train.epochs=100000"]
+    unlabelled = f"dataset={{kind='unlabelled',path='{data}/bass'}}"
+    (run,) = cli_json("run", preset, *sets(unlabelled, *settings), "--gpus", "2", "--threads", "1", "--detach")
+    run_id = run["id"]
+    log = api.RunFolder(store, run_id).log
+    until(lambda: log.exists() and "loss" in log.read_text().partition("on 2 workers")[2])
+    assert [worker.stage for worker in workers(store)] == ["pretrain"] * 2
+    (helper,) = (worker for worker in all_jobs(store)[0].workers if "joining" in worker.log.read_text())
+    os.kill(helper.state().pid, signal.SIGKILL)
+    reached = len(events(store, run_id))
+    until(lambda: len(events(store, run_id)) > reached + 1)
+    assert statuses(store) == ["running"]
+    epochs = [event["epoch"] for event in events(store, run_id)]
+    assert epochs == list(range(1, len(epochs) + 1))
