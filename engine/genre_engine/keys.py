@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def keyed_bits(*where: Place) -> int:
     return int.from_bytes(hashlib.blake2b(ascii(where).encode(), digest_size=8).digest())
 
 
+@lru_cache(maxsize=1024)  # every cell of a grid makes the same draws for a track
 def keyed_uniform(*where: Place) -> float:
     """A draw from [0, 1)."""
     return (keyed_bits(*where) >> 11) / 2**53

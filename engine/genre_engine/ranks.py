@@ -1,6 +1,5 @@
 """One batch over several processes. Each function also serves a process that works alone."""
 
-import itertools
 from typing import Any
 
 import torch
@@ -26,14 +25,14 @@ class _Sum(torch.autograd.Function):
 
 def summed(values: Tensor) -> Tensor:
     """Over the ranks. If each then takes the same loss, DDP's mean of their gradients is that loss's gradient."""
-    total: Tensor = _Sum.apply(values) if is_shared() else values  # type: ignore[no-untyped-call]
+    total: Tensor = _Sum.apply(values) if is_shared() else values
     return total
 
 
 def own_rows(count: int) -> slice:
     """This rank's share of a batch."""
     rank, ranks = (distributed.get_rank(), distributed.get_world_size()) if is_shared() else (0, 1)
-    return slice(*list(itertools.pairwise(count * edge // ranks for edge in range(ranks + 1)))[rank])
+    return slice(count * rank // ranks, count * (rank + 1) // ranks)
 
 
 def gathered(own: Tensor, count: int) -> Tensor:

@@ -36,7 +36,7 @@ def _offers(job: Job) -> Path:
 
 def _join(trainee: Pretraining, meeting: str, rank: int, size: int) -> None:
     backend = "cpu:gloo,cuda:nccl" if trainee.device.type == "cuda" else "gloo"
-    store = distributed.FileStore(meeting, size)
+    store = distributed.FileStore(meeting, size)  # type: ignore[attr-defined]
     store.set_timeout(_PATIENCE)
     distributed.init_process_group(backend, timeout=_PATIENCE, world_size=size, rank=rank, store=store)
     trainee.share()

@@ -10,6 +10,7 @@ from genre_engine.encoders.images import plain_network
 from genre_engine.spec.encoders import EfficientNet, Vgg
 from genre_engine.spec.overrides import as_list
 from genretui import api
+from tests.engine.test_layered import tiny_model
 from tests.support import (
     cli,
     cli_json,
@@ -55,13 +56,15 @@ def shrunk(name, small):
     dataset = preset.table["dataset"]
     dataset |= {"pieces": 4} if dataset["kind"] == "demo" else {"path": str(small / dataset["kind"])}
     for scope in (preset.table, *as_list(preset.table.get("variant", []))):
-        encoder = scope.get("encoder", {})
-        if encoder.get("weights") == "clmr":
-            encoder["weights"] = "random"
-        if encoder.get("kind") in ("vgg16", "efficientnetv2-b0"):
-            encoder["weights"] = str(small / f"{encoder['kind']}.safetensors")
-        if encoder.get("kind", "samplecnn") != "samplecnn":
-            encoder["image_size"] = 64
+        for encoder in scope.get("encoder", {}).get("parts", [scope.get("encoder", {})]):
+            if encoder.get("weights") == "clmr":
+                encoder["weights"] = "random"
+            if encoder.get("kind") in ("vgg16", "efficientnetv2-b0"):
+                encoder["weights"] = str(small / f"{encoder['kind']}.safetensors")
+            if encoder.get("kind") in ("vgg16", "efficientnetv2-b0", "musicrecnet"):
+                encoder["image_size"] = 64
+            if encoder.get("kind") == "transformers":
+                encoder |= {"model": tiny_model(small, "whisper"), "layer": encoder["layer"] % 3}
     return preset
 
 
@@ -76,6 +79,7 @@ SIZES = {
     "goemans-fma8": 21,
     "goemans-gtzan": 21,
     "goemans-search": 10,
+    "gtzan-best": 1,
     "gtzan-pretrain": 7,
     "gtzan-quick": 2,
 }

@@ -47,7 +47,7 @@ def _bootstrap_interval(matrix: Counts) -> list[float]:
     counts = keyed_generator("bootstrap").multinomial(matrix.sum(), matrix[cells] / matrix.sum(), _RESAMPLES)
     labelled, predicted = (genres[index] for index in cells)
     hits, met = counts @ (labelled * predicted), counts @ (labelled + predicted)
-    scores = _ratio(2 * hits, met).sum(1) / (met > 0).sum(1)
+    scores = (2 * hits / met.clip(1)).sum(1) / (met > 0).sum(1)
     return [float(end) for end in np.quantile(scores, [0.025, 0.975])]
 
 
