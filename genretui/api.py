@@ -136,7 +136,13 @@ def follow(catalog: Catalog, run_ids: Collection[str]) -> Iterator[list[Run]]:
 
 
 def run(
-    preset: "Preset", store: Store | None = None, *, gpus: int = 1, threads: int = 0, fresh: bool = False
+    preset: "Preset",
+    store: Store | None = None,
+    *,
+    gpus: int | None = None,
+    threads: int = 0,
+    fresh: bool = False,
+    slurm: bool = False,
 ) -> list[Run]:
     """Queue a preset's missing runs, wait, and return all of its runs."""
     from genretui.jobs.planner import plan
@@ -144,7 +150,7 @@ def run(
 
     store = store or Store.open()
     planned = plan(preset, store)
-    submit(store, planned, gpus=gpus, threads=threads, fresh=fresh)
+    submit(store, planned, gpus=gpus, threads=threads, fresh=fresh, slurm=slurm)
     catalog = Catalog(store)
     for _ in follow(catalog, planned.ids):
         pass

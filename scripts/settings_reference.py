@@ -8,6 +8,7 @@ from pathlib import Path
 from genre_engine.spec.base import Setting, settings_of
 from genre_engine.spec.grid import NAME, SEEDS
 from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN
+from genre_engine.spec.slurm import Slurm
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 _OPENING = """# Settings
@@ -34,7 +35,7 @@ def reference() -> str:
         lines += [f"## `{section}`", "", default or "`kind` is required.", ""]
         for kind, model in models.items():
             lines += [f"### `{kind}`", "", inspect.getdoc(model) or "", "", *_table(settings_of(model).values())]
-    for section, model in PLAIN.items():
+    for section, model in {**PLAIN, "slurm": Slurm}.items():
         lines += [f"## `{section}`", "", inspect.getdoc(model) or "", "", *_table(settings_of(model).values())]
     return "\n".join(lines)
 

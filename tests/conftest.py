@@ -31,7 +31,7 @@ def own_folders(tmp_path, monkeypatch, request):
     yield
     for marker in tmp_path.glob("*/store.json"):
         for worker in (w for job in all_jobs(api.Store(marker.parent)) for w in job.workers):
-            if worker.is_alive() and worker.state().pid:
+            if worker.has_process() and worker.state().pid:
                 os.kill(worker.state().pid, signal.SIGKILL)
 
 

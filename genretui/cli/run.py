@@ -24,11 +24,15 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; may be repeated.")
 ]
 _Detach = Annotated[bool, typer.Option("--detach", help="Return at once; the runs go on.")]
-_Gpus = Annotated[str | None, typer.Option(metavar="N|all", help="Cards to use, if there are that many; else one.")]
+_Gpus = Annotated[
+    str | None, typer.Option(metavar="N|all", help="Cards to use, if there are that many. On Slurm, workers.")
+]
 _Threads = Annotated[int | None, typer.Option(min=1, max=1024, metavar="N", help="CPU threads for each worker.")]
 
 
-def _cards(text: str) -> int:
+def _cards(text: str | None) -> int | None:
+    if not text:
+        return None
     if text != "all" and not (text.isdecimal() and len(text) < 5 and int(text) > 0):
         raise api.InputError(f'--gpus is "{text}" but must be a number above 0, or all')
     return 0 if text == "all" else int(text)
@@ -45,17 +49,18 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it and list its runs; train nothing.")] = False,
     detach: _Detach = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Train finished runs again.")] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Send it to Slurm; see --set slurm.KEY=VALUE.")] = False,
     gpus: _Gpus = None,
     threads: _Threads = None,
     as_json: JsonOption = False,
     runs: StoreOption = None,
 ) -> None:
     """Run a preset and follow it. Finished runs are reused."""
-    store, cards = api.Store.open(runs), _cards(gpus or "1")
+    store, cards = api.Store.open(runs), _cards(gpus)
     plan = api.plan(api.load_preset(preset, settings or ()), store)
     catalog = api.Catalog(store)
     finished = set() if fresh else {run.id for run in catalog.runs_of(plan.ids) if run.status == "finished"}
-    estimate = api.estimate_seconds([run for run in plan.runs if run.id not in finished])
+    estimate = not slurm and api.estimate_seconds([run for run in plan.runs if run.id not in finished])
     say(
         f"{plan.preset.name}: {counted(plan.cells, 'cell')}, {counted(len(plan.runs), 'run')}"
         + (f", {len(finished):,} already done" if finished else "")
@@ -66,7 +71,7 @@ def run(
         return
 
     def submit() -> list[str]:
-        api.submit(store, plan, gpus=cards, threads=threads or 0, fresh=fresh)
+        api.submit(store, plan, gpus=cards, threads=threads or 0, fresh=fresh, slurm=slurm)
         return plan.ids
 
     try:
@@ -80,13 +85,20 @@ def run(
 def resume(
     targets: OptionalTargets = None,
     detach: _Detach = False,
+    slurm: Annotated[
+        bool | None,
+        typer.Option("--slurm/--local", help="Where to go on; else where it last went.", show_default=False),
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="slurm.KEY=VALUE", help="Change what Slurm is asked for.")
+    ] = None,
     gpus: _Gpus = None,
     threads: _Threads = None,
     as_json: JsonOption = False,
     runs: StoreOption = None,
 ) -> None:
     """Go on with stopped, lost and failed runs. With no target, with every lost run."""
-    catalog, cards = api.Catalog(api.Store.open(runs)), _cards(gpus) if gpus else None
+    catalog, cards = api.Catalog(api.Store.open(runs)), _cards(gpus)
     lost = (run for run in catalog.runs.values() if run.status == "lost")
     names = targets or list(dict.fromkeys((*run.experiments, run.id)[0] for run in lost))
     if not names:
@@ -94,7 +106,9 @@ def resume(
     _start(
         catalog,
         names,
-        lambda: api.resume(catalog.store, targets or (), gpus=cards, threads=threads),
+        lambda: api.resume(
+            catalog.store, targets or (), gpus=cards, threads=threads, slurm=slurm, settings=settings or ()
+        ),
         None,
         detach=detach,
         as_json=as_json,

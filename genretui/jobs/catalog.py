@@ -130,11 +130,10 @@ class Catalog:
         announced = set(self._journal.lines())
         times = self._folder_times()
         is_sweep = times != self._swept[1] or time.monotonic() - self._swept[0] > _SWEEP_SECONDS
+        changed |= self._index.revisit(filter(RUN_ID.fullmatch, announced))
         if is_sweep:
             self._swept = time.monotonic(), times
             changed |= self._index.sweep()
-        else:
-            changed |= self._index.update(filter(RUN_ID.fullmatch, announced))
         experiments, damaged = self.experiments, self.damaged
         if is_sweep or EXPERIMENTS_CHANGED in announced:
             changed |= self._read_experiments()
@@ -144,7 +143,7 @@ class Catalog:
             earlier, self._standing = self._standing, _standing(self.jobs)
             moved = {run_id for run_id, _ in earlier.items() ^ self._standing.items()}
             # A worker may have died between writing a record and announcing it.
-            self._index.update(i for i in moved if self._standing.get(i, ("lost",))[0] == "lost")
+            self._index.revisit(i for i in moved if self._standing.get(i, ("lost",))[0] == "lost")
             changed |= moved
         runs = self.runs
         if changed or is_sweep:

@@ -26,9 +26,14 @@ def _is_unsettled(store: Store, run_id: str) -> bool:
 
 
 def tidy_queue(store: Store) -> None:
-    """Drop the dead jobs that have nothing left to say of any run. Call it under the store's lock."""
+    """Drop the dead jobs that have nothing left to say of any run, and end the Slurm jobs that nobody wants.
+
+    Call it under the store's lock.
+    """
     later: set[str] = set()
     for job in reversed(queued_jobs(store)):
+        if not job.wanted() and job.is_alive():
+            job.cancel()
         if not job.is_alive() and not any(_is_unsettled(store, run_id) for run_id in job.runs - later):
             job.dequeue()
         later |= job.wanted()
@@ -72,7 +77,8 @@ def _stop(catalog: Catalog, found: Sequence[Experiment | str], only: Collection[
                     continue
                 folder.write(folder.read() | {"status": "stopped"}, durable=False)
         stopped.append(run_id)
-    while time.monotonic() < deadline and any(job.is_alive() for job in jobs if not job.wanted()):
+    idle = [worker for job in jobs if not job.wanted() for worker in job.workers]
+    while time.monotonic() < deadline and any(worker.has_process() for worker in idle):
         time.sleep(0.05)
     tidy_queue(store)
     return stopped

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 import psutil
@@ -20,20 +20,40 @@ from genretui.store.lines import append_event, log_line
 _PUBLISH_SECONDS, _TELEMETRY_SECONDS = 0.2, 1.0
 # After a stop, the time that the work has to reach a checkpoint. Every write is atomic, so ending is safe.
 _GRACE_SECONDS = 5.0
+# Slurm's default is to kill a job 30 s after SIGTERM.
+_INTERRUPTED_GRACE_SECONDS = 15.0
 
 
 class Monitor:
-    def __init__(self, job: Job, worker: Worker, alive_fd: int) -> None:
+    def __init__(
+        self, job: Job, worker: Worker, alive_fd: int, leave: Callable[[], NoReturn] = lambda: os._exit(0)
+    ) -> None:
         self._job = Job(job.store, job.id)  # its own, since a Job remembers how far it has read
         self._worker, self._alive_fd = worker, alive_fd
         self.state = WorkerState(pid=os.getpid())
         self.card: Card | None = None
         self.clips = 0  # through the encoder or a head
-        self.wanted = self._job.wanted()
+        self.is_interrupted = False
+        self._wanted = self._job.wanted()
+        self._leave, self._leaving = leave, threading.Lock()
         self._published, self._publishing = WorkerState(), threading.Lock()
         self._sampled = time.monotonic(), 0
         self._task_began = 0.0, 0.0, 0.0  # the clock, and its stage's done and seconds
         threading.Thread(target=self._watch, daemon=True).start()
+
+    @property
+    def wanted(self) -> frozenset[str]:
+        """The runs to work on. One that leaves this is checkpointed and released."""
+        return frozenset() if self.is_interrupted else self._wanted
+
+    def interrupt(self) -> None:
+        """Let go of every run as for a stop, though the job still wants them."""
+        self.is_interrupted = True
+
+    def leave(self) -> NoReturn:
+        """End with work left. Both threads may come here, and the first one ends the process."""
+        self._leaving.acquire()
+        self._leave()
 
     def say(self, text: str) -> None:
         """Into the worker's log, which is its standard output."""
@@ -73,11 +93,11 @@ class Monitor:
         stopped_at = None
         try:
             while True:
-                self.wanted = self._job.wanted()
+                self._wanted = self._job.wanted()
                 if not self.wanted:
                     stopped_at = stopped_at or time.monotonic()
-                    if time.monotonic() - stopped_at > _GRACE_SECONDS:
-                        os._exit(0)
+                    if time.monotonic() - stopped_at > (_INTERRUPTED_GRACE_SECONDS if self._wanted else _GRACE_SECONDS):
+                        self.leave()
                 self.publish()
                 if self.state.slot and time.monotonic() - self._sampled[0] >= _TELEMETRY_SECONDS:
                     self._sample()

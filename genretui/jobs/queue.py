@@ -6,14 +6,18 @@ So there is no service, a job keeps its submitter's environment, and no submissi
 import contextlib
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from genre_engine.files import write_atomic
+from genre_engine.keys import digest
+from genretui.jobs.slurm.commands import SlurmError, slurm
+from genretui.jobs.slurm.reports import UNLISTED, Report, report_on
+from genretui.store.experiments import slug_of
 from genretui.store.layout import Store
-from genretui.store.lines import Tail, append_line
+from genretui.store.lines import Tail, append_line, without_date
 from genretui.store.locks import Lock, is_held, lock
 from genretui.text import duration
 
@@ -69,8 +73,11 @@ class Worker:
         write_atomic(self._alive, " " * _LAST_WORDS_BYTES, durable=False)
         return lock(self._alive)
 
-    def is_alive(self) -> bool:
+    def has_process(self) -> bool:
         return is_held(self._alive)
+
+    def is_alive(self) -> bool:
+        return self.has_process()
 
     @staticmethod
     def leave_last_words(alive_fd: int, cause: str) -> None:
@@ -92,6 +99,59 @@ class Worker:
         return WorkerState()
 
 
+class SlurmWorker(Worker):
+    """It is alive while Slurm says so, and while Slurm cannot be asked."""
+
+    def __init__(self, path: Path, job: "Job") -> None:
+        super().__init__(path)
+        self._job, self.script, self.starts = job, path / "sbatch.sh", path / "starts.json"
+        self.name = f"{slug_of(job.experiment) or 'genretui'}-{digest([job.id, self.number], 8)}"
+
+    def take(self) -> Lock:
+        """On its node, at each start."""
+        held = lock(self._alive)
+        self.leave_last_words(held.fd, " " * _LAST_WORDS_BYTES)
+        return held
+
+    def _report(self) -> Report:
+        def owners() -> dict[str, int]:
+            jobs = [*queued_jobs(self._job.store), self._job]
+            return {worker.name: job.user for job in jobs for worker in job.slurm_workers}
+
+        return report_on(self._job.store, self.name, owners) if self._job.is_queued() else Report(UNLISTED)
+
+    def is_alive(self) -> bool:
+        if not super().last_words() and (report := self._report()).state != UNLISTED:
+            return not report.has_ended
+        return self.has_process()  # it may be leaving, or be in a cluster that this machine's squeue does not see
+
+    def last_words(self) -> str:
+        if own := super().last_words():
+            return own
+        report = self._report()
+        if report.state not in ("FAILED", "COMPLETED", UNLISTED):
+            return report.ending
+        said = Tail(self.log, _LAST_WORDS_BYTES).lines()
+        return f"{report.ending} (its log ends: {without_date(said[-1])})" if said else report.ending
+
+    def read_state(self) -> WorkerState:
+        """As its latest start left it."""
+        return super().state()
+
+    def state(self) -> WorkerState:
+        state = self.read_state()
+        if self.has_process() or super().last_words() or (report := self._report()).state == "RUNNING":
+            return state
+        return replace(state, pid=0, slot="", waiting_for=report.waiting_for)
+
+    def cancel(self) -> None:
+        """One with a process, or with last words, ends by itself."""
+        if not self.has_process() and not super().last_words():
+            slurm("scancel", f"--name={self.name}")
+            with contextlib.suppress(OSError), self._alive.open("r+b") as file:
+                self.leave_last_words(file.fileno(), "its Slurm job was cancelled")
+
+
 class Job:
     """The files of one submission. Ids sort by the time of submission."""
 
@@ -109,19 +169,23 @@ class Job:
     def _header(self) -> dict[str, Any]:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
             saved = json.loads((self.path / "job.json").read_bytes())
-            return {key: saved[key] for key in ("experiment", "runs", "workers", "threads", "device")}
-        return {"experiment": "", "runs": [], "workers": 0, "threads": 1, "device": "auto"}
+            required = {key: saved[key] for key in ("experiment", "runs", "workers", "threads", "device")}
+            return required | {"slurm": saved.get("slurm")}
+        return {"experiment": "", "runs": [], "workers": 0, "threads": 1, "device": "auto", "slurm": None}
 
     def create(self, plan: str, **header: object) -> None:
         self.path.mkdir()
         write_atomic(self.plan, plan, durable=False)
         write_atomic(self.path / "job.json", json.dumps(header), durable=False)
+        # An NFS client remembers for a while that a file is missing, but sees at once that one has grown.
+        for tail in (self._withdrawn_tail, self._done_tail):
+            tail.path.touch()
 
     @property
     def experiment(self) -> str:
         return str(self._header["experiment"])
 
-    @property
+    @cached_property
     def threads(self) -> int:
         return int(self._header["threads"])
 
@@ -133,12 +197,35 @@ class Job:
     def runs(self) -> frozenset[str]:
         return frozenset(self._header["runs"])
 
+    @property
+    def user(self) -> int:
+        """Whose Slurm jobs its workers are."""
+        return int(self._header["slurm"]["user"])
+
+    @property
+    def retries(self) -> int:
+        return int(self._header["slurm"]["retries"])
+
     @cached_property
     def workers(self) -> list[Worker]:
-        return [Worker(self.path / f"worker-{number}") for number in range(self._header["workers"])]
+        paths = [self.path / f"worker-{number}" for number in range(self._header["workers"])]
+        return [SlurmWorker(path, self) if self._header["slurm"] else Worker(path) for path in paths]
+
+    @property
+    def slurm_workers(self) -> list[SlurmWorker]:
+        return [worker for worker in self.workers if isinstance(worker, SlurmWorker)]
 
     def is_alive(self) -> bool:
         return any(worker.is_alive() for worker in self.workers)
+
+    def cancel(self) -> None:
+        """End its Slurm jobs. Should Slurm not answer, they find nothing to do when they start."""
+        with contextlib.suppress(SlurmError):
+            for worker in self.slurm_workers:
+                worker.cancel()
+
+    def is_queued(self) -> bool:
+        return (self.store.queue / self.id).exists()
 
     def enqueue(self) -> None:
         (self.store.queue / self.id).touch()

@@ -20,10 +20,6 @@ class Slot:
     card: Card | None
     lock: Lock
 
-    @property
-    def name(self) -> str:
-        return self.card.uuid if self.card else CPU
-
 
 def slot_file(slot: str) -> Path:
     folder = state_folder() / "slots"
@@ -49,7 +45,7 @@ class Turn:
         promised: dict[str, str] = {}
         for listed in queued_jobs(self._job.store):
             job = self._others.setdefault(listed.id, listed)
-            for worker in job.workers:
+            for worker in () if job.slurm_workers else job.workers:
                 if (worker.number, job.id) < self._rank and worker.is_alive():
                     state = worker.state()
                     if not state.slot:

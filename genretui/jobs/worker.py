@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from genre_engine.cache import prune
+from genretui.jobs.cards import Card
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.planner import runs_from_json
 from genretui.jobs.queue import Job, StageProgress, Worker
-from genretui.jobs.slots import Slot, Turn
+from genretui.jobs.slots import CPU, Slot, Turn
 from genretui.jobs.tasks import STAGES, Task, tasks_for
 from genretui.store.layout import Store
 from genretui.store.locks import try_lock
@@ -35,12 +36,17 @@ def _wait_for_slot(job: Job, worker: Worker, tasks: Sequence[Task], monitor: Mon
     return None
 
 
-def _work(job: Job, tasks: Sequence[Task], slot: Slot, monitor: Monitor) -> None:
-    monitor.card, monitor.state.slot, monitor.state.waiting_for = slot.card, slot.name, "its turn to train"
+def load_tasks(job: Job, monitor: Monitor) -> list[Task]:
+    tasks = tasks_for(runs_from_json(job.plan.read_bytes(), job.store))
+    totals = {stage: sum(task.size for task in tasks if task.stage == stage) for stage in STAGES}
+    monitor.state.stages = {stage: StageProgress(total=total) for stage, total in totals.items() if total}
+    return tasks
+
+
+def work(job: Job, tasks: Sequence[Task], card: Card | None, monitor: Monitor) -> None:
+    monitor.card, monitor.state.slot, monitor.state.waiting_for = card, card.uuid if card else CPU, "its turn to train"
     monitor.state.stage, monitor.state.serving = "load", [run.id for run in tasks[0].runs]
     monitor.publish()
-    if slot.card:
-        os.environ["CUDA_VISIBLE_DEVICES"] = slot.card.uuid
     from genretui.jobs.executor import Executor  # torch must not start before it has its card
 
     executor = Executor(job, monitor)
@@ -53,6 +59,8 @@ def _work(job: Job, tasks: Sequence[Task], slot: Slot, monitor: Monitor) -> None
                 if task.key not in job.done():
                     with monitor.working_on(task):
                         executor.do(task)
+                    if monitor.is_interrupted:
+                        return  # the task may be half done, and the next start does the rest
                     job.mark_done(task.key)
                 claim.unlink(missing_ok=True)
             break
@@ -60,8 +68,16 @@ def _work(job: Job, tasks: Sequence[Task], slot: Slot, monitor: Monitor) -> None
             monitor.state.serving = []
             time.sleep(_POLL_SECONDS)
     monitor.publish()
-    executor.remember_speeds()
+    if not job.slurm_workers:  # estimates are for the machine that asks
+        executor.remember_speeds()
     prune()
+
+
+def sign_off(job: Job, monitor: Monitor) -> None:
+    monitor.say("done" if monitor.wanted else "stopped")
+    # Whoever stopped a run takes the job off the queue, once that run's record says so.
+    if job.wanted() == job.runs:
+        job.dequeue()
 
 
 def main(root: str, job_id: str, number: str, alive_fd: str) -> None:
@@ -70,15 +86,12 @@ def main(root: str, job_id: str, number: str, alive_fd: str) -> None:
     worker = job.workers[int(number)]
     monitor = Monitor(job, worker, int(alive_fd))
     try:
-        tasks = tasks_for(runs_from_json(job.plan.read_bytes(), job.store))
-        totals = {stage: sum(task.size for task in tasks if task.stage == stage) for stage in STAGES}
-        monitor.state.stages = {stage: StageProgress(total=total) for stage, total in totals.items() if total}
+        tasks = load_tasks(job, monitor)
         if slot := _wait_for_slot(job, worker, tasks, monitor):
-            _work(job, tasks, slot, monitor)
-        monitor.say("done" if monitor.wanted else "stopped")
-        # Whoever stopped a run takes the job off the queue, once that run's record says so.
-        if job.wanted() == job.runs:
-            job.dequeue()
+            if slot.card:
+                os.environ["CUDA_VISIBLE_DEVICES"] = slot.card.uuid
+            work(job, tasks, slot.card, monitor)
+        sign_off(job, monitor)
     except BaseException as error:
         monitor.die(error)
     os._exit(0)  # unloading torch would keep the card for another second

@@ -3,8 +3,10 @@
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from genre_engine.errors import cause_of
 from genre_engine.files import write_atomic
@@ -27,11 +29,15 @@ class Experiment:
     runs: tuple[str, ...]
     submitted: float  # most recently
     resources: Resources
+    slurm: Mapping[str, Any] | None = None  # what it asked of Slurm, if it last went there
+
+
+def slug_of(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
 
 
 def folder_of(store: Store, name: str) -> Path:
-    slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-")
-    return store.experiments / f"{slug}-{digest(name, 8)}".lstrip("-")
+    return store.experiments / f"{slug_of(name)}-{digest(name, 8)}".lstrip("-")
 
 
 def preset_file(store: Store, name: str) -> Path:
@@ -45,8 +51,8 @@ def read_experiments(store: Store) -> tuple[dict[str, Experiment], list[str]]:
         try:
             saved = json.loads(path.read_bytes())
             runs = tuple(run for run in saved["runs"] if RUN_ID.fullmatch(run))
-            resources = Resources(**saved["resources"])
-            found.append(Experiment(str(saved["name"]), runs, float(saved["submitted"]), resources))
+            resources, slurm = Resources(**saved["resources"]), dict(saved["slurm"]) if saved.get("slurm") else None
+            found.append(Experiment(str(saved["name"]), runs, float(saved["submitted"]), resources, slurm))
         except FileNotFoundError:
             continue
         except (OSError, ValueError, KeyError, TypeError) as error:

@@ -73,6 +73,14 @@ class Index:
         """Check every folder. Returns the ids whose documents changed."""
         return self.update({*self._store.run_ids(), *self.documents})
 
+    def revisit(self, run_ids: Iterable[str]) -> set[str]:
+        """For runs that have just changed. NFS answers stat from its cache, but asks the server at an open."""
+        run_ids = list(run_ids)
+        for run_id in run_ids:
+            with contextlib.suppress(OSError):
+                os.close(os.open(self._prefix + run_id, os.O_RDONLY))
+        return self.update(run_ids)
+
     def update(self, run_ids: Iterable[str]) -> set[str]:
         changed = set()
         for run_id in run_ids:

@@ -73,13 +73,25 @@ class Store:
     def journal(self) -> Path:
         return self.scratch / "journal.txt"
 
+    @property
+    def slurm_answer(self) -> Path:
+        return self.scratch / "slurm.json"
+
     def changing(self) -> Lock:
         """Create the store if need be, and take the lock for submitting, stopping, tagging and removing."""
         for folder in (self.experiments, self.jobs, self.weights, self.queue, self.claims):
             folder.mkdir(parents=True, exist_ok=True)
         if not (self.root / "store.json").exists():
             write_atomic(self.root / "store.json", json.dumps({"format": FORMAT}) + "\n")
-        return lock(self.scratch / "changes.lock")
+        return lock(self._changes_lock)
+
+    def wait_for_changes(self) -> None:
+        """Until whoever is submitting, stopping or removing has done so."""
+        lock(self._changes_lock).release()
+
+    @property
+    def _changes_lock(self) -> Path:
+        return self.scratch / "changes.lock"
 
     def announce(self, change: str) -> None:
         """Tell open viewers what to read again. Without this they still find it, a few seconds later."""

@@ -179,8 +179,8 @@ class Genretui(App[str]):
             partial(api.stop, self.store, targets), lambda ids: self.tell(f"Stopped {counted(len(ids), 'run')}.")
         )
 
-    def resume_runs(self, targets: Sequence[str]) -> None:
-        self.attempt(lambda: api.resume(self.store, targets))
+    def resume_runs(self, targets: Sequence[str], slurm: bool | None = None) -> None:
+        self.attempt(lambda: api.resume(self.store, targets, slurm=slurm))
 
     def action_open_store(self) -> None:
         def offer(paths: list[Path]) -> None:

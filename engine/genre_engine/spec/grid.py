@@ -24,6 +24,7 @@ from genre_engine.spec.problems import (
     wrong_value,
 )
 from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, PLUGINS, SECTIONS, RunSpec
+from genre_engine.spec.slurm import slurm_of
 
 MOST_RUNS = 10_000
 LONGEST_NAME = 100
@@ -62,7 +63,7 @@ class _Reader:
         return _Options.either([])
 
     def runs(self, table: Table) -> _Options:
-        known = ("name", "seeds", *SECTIONS, "variant")
+        known = ("name", "seeds", *SECTIONS, "variant", "slurm")
         self.problems += [unknown_key("", key, known) for key in table if key not in known]
         axes = [self.section(name, table.get(name, {})) for name in SECTIONS]
         seeds = self.seeds(table.get("seeds", SEEDS.default))
@@ -200,6 +201,8 @@ def variants_of(table: Table, problems: list[Problem]) -> list[Table]:
     if not variants or not all(isinstance(v, dict) and not v.keys() & {"name", "variant"} for v in variants):
         problems.append(Problem("variant", "must be [[variant]] tables, without a name or variants of their own"))
         return [table]
+    if any("slurm" in variant for variant in variants):
+        problems.append(Problem("variant", "cannot change slurm, which holds for the whole experiment"))
     return [merge(table, variant) for variant in variants]
 
 
@@ -209,6 +212,10 @@ def expand(table: Mapping[str, Any], source: str) -> list[RunSpec]:
     name = table.get("name", "unnamed")
     if not isinstance(name, str) or not name.strip() or len(name) > LONGEST_NAME:
         problems.append(wrong_value("name", name, NAME))
+    try:
+        slurm_of(table.get("slurm", {}), source)
+    except PresetError as error:
+        problems += error.problems
     variants = variants_of(dict(table), problems)
     readers = [_Reader() for _ in variants]
     grid = _Options.either([reader.runs(variant) for reader, variant in zip(readers, variants, strict=True)])

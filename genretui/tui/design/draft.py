@@ -16,12 +16,15 @@ from genre_engine.spec.overrides import as_list, with_kind
 from genre_engine.spec.plugins import is_plugin
 from genre_engine.spec.preset import Preset, read_preset
 from genre_engine.spec.run import DEFAULT_KINDS, KINDS, PLAIN, PLUGINS, SECTIONS
+from genre_engine.spec.slurm import Slurm
 from genretui.store.personal import state_folder
 
 # The way from the preset to one of its tables, such as ("augment", 1, "chain", 0).
 Place = tuple[Any, ...]
 BLANK: Table = {"name": "untitled", "dataset": {"kind": "demo"}}
 _NEW_KINDS = DEFAULT_KINDS | {"dataset": "folder", "augment": "distortion"}
+# The tables that have no kind.
+KINDLESS = {**PLAIN, "slurm": Slurm}
 _VARIANT = Setting("variant", "text", None, "Overrides for the rest, as an inline TOML table.", 1, 100_000)
 _MOST_UNDOS = 200
 
@@ -155,8 +158,15 @@ class Draft:
             tables[index] = {"chain": [*steps, {"kind": "gain"}]}
         return "augment", index, "chain", len(steps)
 
+    def add_slurm(self) -> None:
+        with self._editing(()) as table:
+            table["slurm"] = {}
+
     def remove(self, place: Place) -> None:
-        """An alternative or a step. A section's last alternative goes back to the defaults."""
+        """An alternative, a step or the Slurm table. A section's last alternative goes back to the defaults."""
+        if place == ("slurm",):
+            self._replace({key: value for key, value in self.table.items() if key != "slurm"})
+            return
         section, index, *step = place
         with self._editing((section,)) as tables:
             if step and len(chain := tables[index]["chain"]) > 1:
@@ -182,7 +192,10 @@ class Draft:
         fields += [
             Field(("variant",), i, f"variant {i + 1}", _VARIANT, v, True) for i, v in enumerate(table["variant"])
         ]
-        known = ("name", "seeds", "variant", *SECTIONS)
+        known = ["name", "seeds", "variant", *SECTIONS]
+        if isinstance(table.get("slurm"), dict):
+            fields += _fields_of(("slurm",), "slurm", table["slurm"])
+            known.append("slurm")
         return fields + [Field((), key, key, None, value) for key, value in table.items() if key not in known]
 
 
@@ -193,8 +206,8 @@ def _param(key: str, value: Any) -> Setting:
 
 def _fields_of(place: Place, label: str, table: Table) -> list[Field]:
     section, params = place[0], {}
-    if section in PLAIN:
-        heading, models = Field(place, "", label, None, None, True), [PLAIN[section]]
+    if section in KINDLESS:
+        heading, models = Field(place, "", label, None, None, True), [KINDLESS[section]]
     else:
         kind = Setting("kind", "choice", DEFAULT_KINDS.get(section), "", names=tuple(KINDS[section]))
         heading = Field(place, "kind", label, kind, table.get("kind"), True)

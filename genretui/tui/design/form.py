@@ -14,8 +14,8 @@ from genre_engine.spec.base import Setting
 from genre_engine.spec.overrides import as_list, format_value, parse_value
 from genre_engine.spec.plugins import short_kind
 from genre_engine.spec.problems import Problem
-from genre_engine.spec.run import KINDS, PLAIN
-from genretui.tui.design.draft import Draft, Field, Place
+from genre_engine.spec.run import KINDS
+from genretui.tui.design.draft import KINDLESS, Draft, Field, Place
 from genretui.tui.widgets.dialogs import Ask, Choose
 from genretui.tui.widgets.lines import Line, fitted, width_of, wrapped
 from genretui.tui.widgets.rows import RowList
@@ -47,7 +47,7 @@ def _inline(value: Any) -> str:
 
 
 def _about(section: str, kind: Any = None) -> str:
-    model = PLAIN.get(section) or KINDS[section].get(str(kind))
+    model = KINDLESS.get(section) or KINDS[section].get(str(kind))
     return (inspect.getdoc(model) or "") if model else ""
 
 
@@ -174,7 +174,8 @@ class SettingsForm(RowList[Field | Line]):
             "path": "",
             "tables": "",
         }
-        remark = help_for(field) + forms.get(setting.form, " Write 1, 2 for a grid axis." * (setting.form != "parts"))
+        is_axis = setting.form != "parts" and field.place != ("slurm",)
+        remark = help_for(field) + forms.get(setting.form, " Write 1, 2 for a grid axis." * is_axis)
         self.app.ask(Ask(title, text_of(field), remark, is_path=setting.form == "path"), partial(self._typed, field))
 
     def action_nudge(self, direction: int) -> None:

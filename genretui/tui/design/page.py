@@ -43,6 +43,7 @@ class DesignPage(Page[Standing]):
     AUTO_FOCUS = "SettingsForm"
     BINDINGS = [
         Binding("r", "launch", "Run", tooltip="Launch the grid. Finished runs are reused."),
+        Binding("R", "launch_on_slurm", "Slurm", show=False, tooltip="Launch the grid on Slurm."),
         Binding("h", "hear", "Hear", tooltip="Audition the selected cell."),
         Binding("a", "add", "Add", tooltip="Add an augmentation, or another alternative to the section you are in."),
         Binding("o", "open", "Open", tooltip="Start from a preset, an experiment, a file or nothing."),
@@ -185,12 +186,23 @@ class DesignPage(Page[Standing]):
         path = next((one for one in (table.get("path"), *known) if isinstance(one, str)), "")
         self.app.ask(Ask("Check the data in", path, is_path=True), check)
 
-    def action_launch(self) -> None:
+    def action_launch_on_slurm(self) -> None:
+        if "slurm" in self.app.draft.table:
+            self.action_launch(slurm=True)
+            return
+        self.app.draft.add_slurm()
+        self._form.focus()
+        self._form.rebuild("slurm.retries")  # so that the whole table scrolls into view
+        self._form.rebuild("slurm.partition")
+        self._check()
+        self.app.tell("Say what to ask of Slurm, then press R again.")
+
+    def action_launch(self, slurm: bool = False) -> None:
         draft, store, table = self.app.draft, self.app.store, self.app.draft.table
 
         def launch() -> tuple[str, int]:
             plan = api.plan(draft.preset(table), store)
-            missing = api.submit(store, plan)
+            missing = api.submit(store, plan, slurm=slurm)
             draft.mark_saved(table)
             draft.keep()
             return plan.preset.name, missing

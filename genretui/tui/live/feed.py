@@ -132,7 +132,9 @@ class Feed:
         runs = shown[0].runs if len(shown) == 1 else [cell.runs[0] for cell in shown]
         job = next((job for job in reversed(catalog.jobs) if job.experiment == name), None)
         working = [Job(catalog.store, job.id) for job in catalog.jobs if job.working]
-        devices = self._telemetry.read([w.events for job in working for w in job.workers if w.is_alive()], "telemetry")
+        devices = self._telemetry.read(
+            [w.events for job in working for w in job.workers if w.has_process()], "telemetry"
+        )
         run_id = status_of(grid.cells[key].runs).id
         if run_id not in self._log_paths:
             self._log_paths[run_id] = log_files(catalog, run_id)

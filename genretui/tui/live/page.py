@@ -14,7 +14,7 @@ from genretui.tui.live.gauges import stage_lines, telemetry_lines
 from genretui.tui.live.heatmap import HeatMap
 from genretui.tui.page import STATUS_LOOKS, Page
 from genretui.tui.runs.run_page import RunPage
-from genretui.tui.widgets.dialogs import Confirm
+from genretui.tui.widgets.dialogs import Choose, Confirm
 from genretui.tui.widgets.lines import Line, Lines, fitted, width_of, wrapped
 from genretui.tui.widgets.plots import MOST_OVERLAID, CurvePlots
 from genretui.tui.widgets.rows import RowList
@@ -30,6 +30,7 @@ class LivePage(Page[LiveView]):
         Binding("space", "overlay", "Overlay", tooltip="Keep this cell's curve in the plots, or drop it."),
         Binding("s", "stop", "Stop", tooltip="Stop the experiment."),
         Binding("r", "resume", "Resume", tooltip="Resume the experiment's stopped, lost and failed runs."),
+        Binding("R", "resume_elsewhere", "Move", show=False, tooltip="Resume the experiment here or on Slurm."),
         Binding("l", "log", "Log", tooltip="Show the log in place of the plots, or the plots again."),
         Binding("m", "measure", "Loss/acc", tooltip="On a narrow screen, plot the other measure."),
         Binding("n", "next", "Next", tooltip="Watch the next experiment."),
@@ -127,6 +128,12 @@ class LivePage(Page[LiveView]):
     def action_resume(self) -> None:
         if self.view.experiment is not None:
             self.app.resume_runs([self.view.experiment])
+
+    def action_resume_elsewhere(self) -> None:
+        if (name := self.view.experiment) is not None:
+            options = [("here", "Here", "on this machine"), ("slurm", "On Slurm", "with its Slurm settings")]
+            dialog = Choose(f"Resume {name}", options)
+            self.app.ask(dialog, lambda picked: self.app.resume_runs([name], slurm=picked[0] == "slurm"))
 
     def action_log(self) -> None:
         self.toggle_class("-log")
