@@ -72,7 +72,8 @@ class Monitor:
         self._task_began = time.monotonic(), stage.done, stage.seconds
         self.state.stage, self.state.serving = task.stage, [run.id for run in task.runs]
         yield
-        self.advance(task.size)
+        if not self.is_interrupted:
+            self.advance(task.size)
 
     def advance(self, done: float) -> None:
         """How much of the current task is done, in its stage's unit."""

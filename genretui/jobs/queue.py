@@ -1,6 +1,7 @@
 """The queue of a store. Each submission is a job, with worker processes of its own that wait their turn.
 
 So there is no service, a job keeps its submitter's environment, and no submission can miss a departing worker.
+On a cluster, each worker is a Slurm job.
 """
 
 import contextlib

@@ -194,7 +194,7 @@ def test_a_refusal_gives_slurms_reason_and_changes_nothing(cluster, preset, stor
     before = files()
     said = cli("run", preset, "--slurm", "--fresh", *sets("slurm.partition=none", "seeds=0,1"), status=2).stderr
     assert said.count("Invalid partition name") == 1
-    with pytest.raises(api.InputError, match="Invalid generic resource"):
+    with pytest.raises(api.InputError, match="Slurm refused the job"):
         api.resume(store, ["tiny"], slurm=True, settings=["slurm.gpu_type=a100"])
     assert (files(), in_slurm(), queued_ids(store)) == (before, [], [])
 

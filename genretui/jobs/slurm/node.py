@@ -52,7 +52,9 @@ def _progress(job: Job, earlier: WorkerState) -> list[float]:
     """Counts that grow only with work that no later start does again."""
     events = (Tail(RunFolder(job.store, run_id).events).lines() for run_id in job.runs)
     trained = sum('"started"' not in line for lines in events for line in lines)
-    return [len(job.done()), trained, earlier.stages["decode"].done if "decode" in earlier.stages else 0]
+    states = [earlier, *(worker.read_state() for worker in job.slurm_workers)]
+    decoded = max((state.stages["decode"].done for state in states if "decode" in state.stages), default=0)
+    return [len(job.done()), trained, decoded]
 
 
 def _check_progress(job: Job, worker: SlurmWorker, earlier: WorkerState) -> None:
