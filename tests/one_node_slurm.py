@@ -47,8 +47,14 @@ PartitionName=closed Nodes=ALL State=DOWN
 """
 
 
-def missing_programs():
-    return [name for name in ("slurmctld", "slurmd", "sbatch") if not shutil.which(name, path=_PATH)]
+def obstacle():
+    """Why it cannot start here, if it cannot."""
+    if not all(shutil.which(name, path=_PATH) for name in ("slurmctld", "slurmd", "sbatch")):
+        return "Slurm is not installed; .ci/run installs it"
+    with contextlib.suppress(OSError):
+        if socket.gethostbyname(socket.gethostname()) == "127.0.0.1":
+            return ""
+    return "Slurm's daemons listen on the address of the host's name, which is not 127.0.0.1"
 
 
 def _free_ports():
@@ -59,6 +65,7 @@ def _free_ports():
 @contextlib.contextmanager
 def one_node_slurm(folder, *, card=False):
     """Yields the file for SLURM_CONF. With `card`, Slurm hands out a GPU that is only a name."""
+    assert not obstacle(), obstacle()
     for name in ("state", "spool"):
         (folder / name).mkdir(parents=True)
     conf, host, user = folder / "slurm.conf", socket.gethostname().partition(".")[0], getpass.getuser()

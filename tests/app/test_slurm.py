@@ -12,12 +12,12 @@ from genretui.jobs.slurm.commands import slurm
 from genretui.jobs.slurm.reports import expire_reports
 from genretui.jobs.tasks import tasks_for
 from genretui.store.locks import lock
-from tests.one_node_slurm import missing_programs, one_node_slurm
+from tests.one_node_slurm import obstacle, one_node_slurm
 from tests.support import ENDLESS, cli, cli_json, cpu_taken, events, predictions, sets, statuses, submit, until
 from tests.tui.driving import opened
 
 CLOSED = "slurm.partition=closed"  # it takes jobs, and starts none
-needs_slurm = pytest.mark.skipif(bool(missing_programs()), reason="Slurm is not installed; .ci/run installs it")
+needs_slurm = pytest.mark.skipif(bool(obstacle()), reason=obstacle())
 
 
 @pytest.fixture(scope="module")
