@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint screenshots
+.PHONY: install demo test lint wheel screenshots
 
 install: $(READY)
 
@@ -23,6 +23,9 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+wheel: $(READY)
+	$(BIN)/python scripts/check_wheel.py
 
 screenshots: $(READY)
 	$(BIN)/python -m scripts.screenshots $(GTZAN)

@@ -52,7 +52,8 @@ def check(
     """Decode a data set and report its genres, formats, bad files, duplicates and leaks."""
     from genretui.jobs.submit import WORKER_VARIABLES, default_threads
 
-    os.environ.update(WORKER_VARIABLES)
+    # multiprocessing starts the decoders with `python -c`, which would import a signal.py from the working folder.
+    os.environ.update(WORKER_VARIABLES, PYTHONSAFEPATH="1")
     with meter("{:,}".format) as progress:
         found = api.check_data(path, default_threads(), lambda done, total: progress("decoding", done, total))
     print_json(_as_json(found)) if as_json else _print_check(found)
