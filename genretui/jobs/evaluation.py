@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from genre_engine.datasets import list_dataset
-from genre_engine.datasets.check import find_layout
 from genre_engine.datasets.groups import Groups
-from genre_engine.datasets.tracks import SPLITS, listed
-from genre_engine.errors import InputError, cause_of, did_you_mean
+from genre_engine.datasets.layouts import find_layout
+from genre_engine.datasets.tracks import SPLITS, Track, listed
+from genre_engine.errors import InputError, did_you_mean
 from genre_engine.training.scoring import confusion_matrix, f1_by_genre, scores_of
 from genretui.jobs.predictor import Predictor, Progress
 
@@ -62,10 +62,7 @@ def evaluate(
 
     Genres that are mapped together are scored as one, with their probabilities added.
     """
-    try:
-        listing = list_dataset(find_layout(Path(path).expanduser().resolve()))
-    except OSError as error:
-        raise InputError(cause_of(error)) from None
+    listing = list_dataset(find_layout(path))
     tracks = [track for track in listing.tracks if split in (None, track.split)]
     if not tracks or not tracks[0].genre:
         raise InputError(
@@ -78,8 +75,16 @@ def evaluate(
     tracks = [track for track in tracks if track.genre in mapped]
     heard = {track.name: "was heard in the run's training or validation" for track in predictor.ask("heard", tracks)}
     rows, skipped = predictor.scored([track for track in tracks if track.name not in heard], progress)
-    if not (tracks := list(rows)):
+    if not rows:
         raise InputError(f"{path} has no usable track of a mapped genre that the run has not heard")
+    genres, scores = _scores(rows, mapped, predictor.genres)
+    return Evaluation(genres, mapped, scores, {**listing.unopened, **unmapped, **skipped, **heard})
+
+
+def _scores(
+    rows: Mapping[Track, Sequence[float]], mapped: Mapping[str, Sequence[str]], ours: Sequence[str]
+) -> tuple[list[str], dict[str, Any]]:
+    """The classes that the mapping leaves, and the scores over them."""
     groups = Groups()
     for genre, targets in mapped.items():
         for target in targets:
@@ -88,18 +93,16 @@ def evaluate(
     for genre in mapped:
         names.setdefault(groups.root(f"data {genre}"), []).append(genre)
     scored = len(names)
-    for genre in predictor.genres:
+    for genre in ours:
         names.setdefault(groups.root(f"run {genre}"), [f"({genre})"])
     classes = list(names)
     shares = (
         np.array(list(rows.values()))
-        @ np.eye(len(classes))[[classes.index(groups.root(f"run {genre}")) for genre in predictor.genres]]
+        @ np.eye(len(classes))[[classes.index(groups.root(f"run {genre}")) for genre in ours]]
     )
-    labels = np.array([classes.index(groups.root(f"data {track.genre}")) for track in tracks])
+    labels = np.array([classes.index(groups.root(f"data {track.genre}")) for track in rows])
     matrix = confusion_matrix(labels, shares.argmax(1), len(classes))
     # A genre that the data lacks can only be a mistake, so it has no F1 of its own.
     scores = scores_of(matrix, intervals=True) | {"macro_f1": float(f1_by_genre(matrix)[:scored].mean())}
     del scores["macro_f1_interval"]
-    return Evaluation(
-        ["/".join(own) for own in names.values()], mapped, scores, {**listing.unopened, **unmapped, **skipped, **heard}
-    )
+    return ["/".join(own) for own in names.values()], scores

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from genre_engine.datasets.division import divide
 from genre_engine.datasets.findings import FileFacts, Findings
-from genre_engine.datasets.groups import artist_key, groups_of
+from genre_engine.datasets.groups import artist_key, crossing_artists, groups_of
 from genre_engine.datasets.tracks import SPLITS, Listing, Track
 from genre_engine.errors import InputError
 from genre_engine.spec.datasets import Folder
@@ -110,3 +110,12 @@ def test_a_duo_goes_with_a_member_who_also_stands_alone():
     names = ["Jay-Z", "Jay-Z/Kanye West", "Kanye West & JAY Z", "AC/DC", "Earth, Wind & Fire", "Wind & Water"]
     groups = groups_of([Track(name, "", "a", artist=name, digest=name) for name in names], {}, by_artist=True)
     assert [len(group) for group in groups.values()] == [3, 1, 1, 1]
+
+
+def test_an_artist_crosses_also_in_a_duo_or_after_a_semicolon():
+    sides = {
+        "train": ["Jay-Z", "Ana; Bo", "Cy; Di", "Earth, Wind & Fire", "Various Artists", "Ed feat. Flo"],
+        "test": ["Kanye West & JAY Z", "Bo", "Eve;Di", "Wind & Water", "Various Artists", "Flo"],
+    }
+    tracks = [Track(name, "", "a", split, name) for split, names in sides.items() for name in names]
+    assert crossing_artists(tracks) == ["Bo", "Di", "Jay-Z"]

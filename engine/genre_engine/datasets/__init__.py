@@ -14,9 +14,9 @@ from genre_engine.errors import InputError, cause_of
 from genre_engine.spec.datasets import Csv, DatasetSpec, Demo, Fma, Folder, Gtzan
 
 
-def load_dataset(spec: DatasetSpec, fold: int | None = None, listing: Listing | None = None) -> Dataset:
+def load_dataset(spec: DatasetSpec, fold: int | None = None) -> Dataset:
     """List, digest and split a data set. It decodes nothing, so the result is a draft until something has."""
-    listing = listing or list_dataset(spec)
+    listing = list_dataset(spec)
     return divide(spec, listing, Findings.recall(listing.tracks), fold)
 
 

@@ -1,10 +1,10 @@
 """From a listing to a data set: bad files and leaks out, and every track in a split."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 
 from genre_engine.datasets.findings import Findings
-from genre_engine.datasets.groups import artist_key, groups_of
+from genre_engine.datasets.groups import artist_key, crossing_artists, groups_of
 from genre_engine.datasets.splits import LEAKY_NOTICE, SPLIT_VERSION, TrackGroups, cut, shuffled_segments
 from genre_engine.datasets.tracks import SPLITS, Dataset, Listing, Track, listed
 from genre_engine.errors import InputError
@@ -31,12 +31,6 @@ def usable(listing: Listing, findings: Findings | None) -> tuple[list[Track], di
     return tracks, bad
 
 
-def crossing_artists(tracks: Sequence[Track]) -> list[str]:
-    names = {artist_key(track.artist): track.artist for track in tracks}
-    sides = Counter(key for key, _ in {(artist_key(t.artist), t.split) for t in tracks if t.split} if key)
-    return sorted(names[key] for key, count in sides.items() if count > 1)
-
-
 def divide(spec: DatasetSpec, listing: Listing, findings: Findings | None, fold: int | None = None) -> Dataset:
     """Without findings the result is a draft. `fold` counts from 1."""
     try:
@@ -46,57 +40,70 @@ def divide(spec: DatasetSpec, listing: Listing, findings: Findings | None, fold:
 
 
 def _divide(spec: DatasetSpec, listing: Listing, findings: Findings | None, fold: int) -> Dataset:
-    (tracks, left_out), notices = usable(listing, findings), list(listing.notices)
+    tracks, left_out = usable(listing, findings)
     if len(left_out) > MOST_BAD * (files := len(tracks) + len(left_out)):
         raise InputError(
             f"{len(left_out):,} of its {files:,} files cannot be used, which is over {MOST_BAD:.0%}: "
             f"{listed([f'{name} {why}' for name, why in left_out.items()])}. `genretui data check` lists them all"
         )
-    given, folds = {track.split for track in listing.tracks}, getattr(spec, "folds", 1)
-    is_cut = spec.has_labels and not spec.is_leaky and (folds > 1 or not given >= {"valid", "test"})
-    folded = None if folds == 1 else "valid" if "test" in given else "test"
-    recipe: list[object] = []
+    dataset = Dataset(tuple(tracks), tuple(listing.notices), left_out, listing, listing.digest, is_draft=not findings)
     if spec.has_labels:
         _check_genres(tracks)
-    if spec.is_leaky:
-        tracks, recipe = shuffled_segments(tracks), ["segments"]
-        notices.insert(0, LEAKY_NOTICE)
-    elif spec.has_labels:
         recordings = findings.recordings if findings else {}
-        kept = given - {"valid"} if folded else given
-        tracks = [t if t.split in kept and t.split else t._replace(split="train") for t in tracks]
-        if copies := _copies_across(tracks, recordings):
-            if isinstance(spec, Gtzan):
-                notices.append(f"Kept as published, though copies of later splits' tracks: {listed(list(copies))}.")
-            else:
-                tracks, left_out = [track for track in tracks if track.name not in copies], left_out | copies
-        if is_cut:
-            own = spec if isinstance(spec, OwnDataset) else None
-            fractions, seed, by_artist = (
-                (own.fractions, own.split_seed, own.by_artist) if own else (_FRACTIONS, 0, True)
-            )
-            shares = {s: share for s, share in zip(SPLITS, fractions, strict=True) if s == "train" or s not in kept}
-            groups = groups_of([track for track in tracks if track.split == "train"], recordings, by_artist=by_artist)
-            made = _cut_fold(groups, shares, seed, folds, fold, folded) if folded else cut(groups, shares, seed)
-            tracks = [track for track in tracks if track.split != "train"]
-            tracks += [t._replace(split=split) for split, part in made.items() for ts in part.values() for t in ts]
-            recipe = [SPLIT_VERSION, fractions, seed, by_artist, folds, [t.artist for t in listing.tracks]]
-        if crossing := crossing_artists(tracks):
-            notices.append(f"Artists on more than one side of the split: {listed(crossing)}.")
-    notices += _gaps(tracks) if spec.has_labels else []
-    if len(tracks) < 2:
+        dataset = _by_segment(dataset) if spec.is_leaky else _by_track(spec, dataset, recordings, fold)
+        dataset = _noting(dataset, *_gaps(dataset.tracks))
+    if len(dataset.tracks) < 2:
         raise InputError("needs at least two audio files")
-    return Dataset(
-        tuple(sorted(tracks)),
-        tuple(notices),
-        dict(sorted(left_out.items())),
-        listing,
-        digest([listing.digest, recipe]) if recipe else listing.digest,
-        fold if folded else None,
-        is_draft=findings is None,
-        is_cut=is_cut,
-        folded=folded,
+    return replace(dataset, tracks=tuple(sorted(dataset.tracks)), left_out=dict(sorted(dataset.left_out.items())))
+
+
+def _noting(dataset: Dataset, *notices: str) -> Dataset:
+    return replace(dataset, notices=(*dataset.notices, *notices))
+
+
+def _by_segment(dataset: Dataset) -> Dataset:
+    return replace(
+        dataset,
+        tracks=tuple(shuffled_segments(dataset.tracks)),
+        notices=(LEAKY_NOTICE, *dataset.notices),
+        family=digest([dataset.listing.digest, ["segments"]]),
     )
+
+
+def _by_track(spec: DatasetSpec, dataset: Dataset, recordings: Mapping[str, str], fold: int) -> Dataset:
+    """The held-out parts that the data gives stay, and the others are cut from training."""
+    given = {track.split for track in dataset.listing.tracks} - {""}
+    if getattr(spec, "folds", 1) > 1:
+        dataset, given = replace(dataset, fold=fold, folded="valid" if "test" in given else "test"), given - {"valid"}
+    dataset = replace(
+        dataset, tracks=tuple(t if t.split in given else t._replace(split="train") for t in dataset.tracks)
+    )
+    copies = _copies_across(dataset.tracks, recordings)
+    if not isinstance(spec, Gtzan):
+        kept = tuple(track for track in dataset.tracks if track.name not in copies)
+        dataset = replace(dataset, tracks=kept, left_out={**dataset.left_out, **copies})
+    elif copies:
+        dataset = _noting(dataset, f"Kept as published, though copies of later splits' tracks: {listed(list(copies))}.")
+    if not given >= {"valid", "test"}:
+        dataset = _cut_from_training(spec, dataset, recordings, given)
+    if crossing := crossing_artists(dataset.tracks):
+        dataset = _noting(dataset, f"Artists on more than one side of the split: {listed(crossing)}.")
+    return dataset
+
+
+def _cut_from_training(spec: DatasetSpec, dataset: Dataset, recordings: Mapping[str, str], given: Set[str]) -> Dataset:
+    own, folds = spec if isinstance(spec, OwnDataset) else None, getattr(spec, "folds", 1)
+    fractions, seed, by_artist = (own.fractions, own.split_seed, own.by_artist) if own else (_FRACTIONS, 0, True)
+    shares = {s: share for s, share in zip(SPLITS, fractions, strict=True) if s == "train" or s not in given}
+    groups = groups_of(dataset.part("train"), recordings, by_artist=by_artist)
+    if dataset.fold and dataset.folded:
+        made = _cut_fold(groups, shares, seed, folds, dataset.fold, dataset.folded)
+    else:
+        made = cut(groups, shares, seed)
+    tracks = [track for track in dataset.tracks if track.split != "train"]
+    tracks += [t._replace(split=split) for split, part in made.items() for group in part.values() for t in group]
+    recipe = [SPLIT_VERSION, fractions, seed, by_artist, folds, [track.artist for track in dataset.listing.tracks]]
+    return replace(dataset, tracks=tuple(tracks), family=digest([dataset.listing.digest, recipe]), is_cut=True)
 
 
 def _check_genres(tracks: Sequence[Track]) -> None:

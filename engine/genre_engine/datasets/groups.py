@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from genre_engine.datasets.tracks import Track
@@ -50,6 +51,22 @@ class Groups:
         return {name: self.root(name) for name in self._parent}
 
 
+def _artists_in(names: Iterable[str]) -> dict[str, set[str]]:
+    """The keys that each name stands for. A duo's member counts only where they also stand alone."""
+    keys = {name: key for name in names if (key := artist_key(name))}
+    known = set(keys.values())
+    return {name: {key, *known.intersection(map(artist_key, _BETWEEN.split(name)))} for name, key in keys.items()}
+
+
+def crossing_artists(tracks: Sequence[Track]) -> list[str]:
+    """Those in more than one split, alone, in a duo or anywhere in a list with semicolons."""
+    credits = {(name.strip(), track.split) for track in tracks if track.split for name in track.artist.split(";")}
+    artists = _artists_in(name for name, _ in credits)
+    sides = Counter(key for key, _ in {(key, split) for name, split in credits for key in artists.get(name, ())})
+    shortest = {artist_key(name): name for name in sorted(artists, key=lambda name: (-len(name), name))}
+    return sorted(shortest[key] for key, count in sides.items() if count > 1)
+
+
 def groups_of(tracks: Sequence[Track], recordings: Mapping[str, str], *, by_artist: bool) -> dict[str, list[Track]]:
     """The tracks that no split may part, under a key that does not depend on their order."""
     groups = Groups()
@@ -60,11 +77,9 @@ def groups_of(tracks: Sequence[Track], recordings: Mapping[str, str], *, by_arti
             groups.join(track.digest, f"~artist {artist}")
         if track.block:
             groups.join(track.digest, f"~block {track.block}")
-    names = {track.artist: artist_key(track.artist) for track in tracks} if by_artist else {}
-    known = set(names.values()) - {""}
-    for name, artist in names.items():  # a duo's member counts only where they also stand alone
-        for member in known.intersection(map(artist_key, _BETWEEN.split(name))) if artist else ():
-            groups.join(f"~artist {artist}", f"~artist {member}")
+    for name, artists in _artists_in({track.artist for track in tracks if by_artist}).items():
+        for artist in artists:
+            groups.join(f"~artist {artist_key(name)}", f"~artist {artist}")
     found: dict[str, list[Track]] = {}
     for track in tracks:
         found.setdefault(groups.root(track.digest), []).append(track)
