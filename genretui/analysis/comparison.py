@@ -10,6 +10,7 @@ from genre_engine.errors import InputError
 from genretui.analysis.cells import cells_of, selection_score
 from genretui.analysis.differences import Differences
 from genretui.analysis.evidence import Evidence, Exam, evidence_of
+from genretui.analysis.folds import with_folds_joined
 from genretui.analysis.query import matching
 from genretui.analysis.statistics import Estimate, Values, estimate, holm, shared_noise, verdict
 from genretui.store.index import SECTIONS
@@ -68,7 +69,7 @@ class Comparison:
 
 def compare(store: Store, runs: Sequence[Run], baseline: str = "") -> Comparison:
     """`baseline` is a filter; without one, a cell's baseline is its twin with no augmentation."""
-    finished = [run for run in runs if run.status == "finished" and not run.is_pretraining]
+    finished = [run for run in with_folds_joined(store, runs) if run.status == "finished" and not run.is_pretraining]
     by_data: dict[str, list[Run]] = {}
     for run in (run for run in finished if run.ranks):
         by_data.setdefault(run.data, []).append(run)
@@ -152,11 +153,10 @@ def judge(rows: Sequence[Row], headline: Row, groups: NDArray[np.intp]) -> None:
     """The headline was chosen without the test, so it is one test. The other rows are corrected together."""
     families: dict[Row, list[Row]] = {}
     for row in dict.fromkeys([*rows, headline]):
-        if row.baseline is row:
-            row.verdict = "baseline"
-        elif row.baseline:
+        if row.baseline and row.baseline is not row:
             families.setdefault(row.baseline, []).append(row)
     for baseline, family in families.items():
+        baseline.verdict = "baseline"
         alike = [row for row in (baseline, *family) if row.evidence.by_seed.keys() == baseline.evidence.by_seed.keys()]
         noise = shared_noise(np.array([row.evidence.correct.mean(1) for row in alike]))
         for row in family:

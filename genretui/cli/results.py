@@ -85,6 +85,8 @@ def _print_pools(store: api.Store, pools: Sequence["Pooled"]) -> None:
 def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -> None:
     """Best on validation first, and leaky runs last, in the grid's order."""
     pools = api.out_of_fold(store, runs) if any(run.fold for run in runs) else []
+    in_pools = {run.id: run for pool in pools for run in pool.runs}
+    runs = [in_pools.get(run.id, run) for run in runs]  # a pool's folds are one cell, even with weights of their own
     if as_json:
         pooled = {run.id: {"out_of_fold": {"split": p.split} | p.scores} for p in pools for run in p.runs}
         print_json([api.describe(store, run) | pooled.get(run.id, {}) for run in runs])

@@ -88,7 +88,7 @@ class Plan:
 
     @property
     def cells(self) -> int:
-        return len({replace(run.spec, seed=0, fold=None) for run in self.runs})
+        return len({replace(run.spec, seed=0, fold=None) for run in self.runs if run.spec.fold in (None, 1)})
 
     @property
     def datasets(self) -> list[Dataset]:

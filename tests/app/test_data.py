@@ -130,6 +130,20 @@ def test_folds_are_pooled_and_no_cell_is_chosen_on_a_test_fold(preset, store):
     assert len(cli_json("ls", "--filter", "fold=2")) == 2
 
 
+def test_folds_with_pre_training_of_their_own_are_pooled_by_what_it_was(preset, store):
+    variants = (
+        "[[variant]]\nseeds = [0, 1]\nhead = { kind = 'contrastive' }\naugment = { kind = 'gain', p = 1 }\n"
+        "[[variant]]\nencoder = { weights = 'pretrained' }\naugment = { kind = 'none' }\n"
+    )
+    preset.write_text(preset.read_text() + variants)
+    runs = cli_json("run", preset, *sets("dataset.folds=2", "train.epochs=1", "train.views=1"))
+    assert [run["out_of_fold"]["count"] for run in runs[4:]] == [18] * 4
+    seeds = {run["id"]: run["spec"]["seed"] for run in runs[:4]}
+    parent_seeds = {run["id"]: seeds[run["spec"]["encoder"]["weights"]] for run in runs[4:]}
+    cells = cli_json("compare")["rankings"][0]["cells"]
+    assert sorted([parent_seeds[run] for run in cell["runs"]] for cell in cells) == [[0, 0], [1, 1]]
+
+
 def test_a_run_works_within_a_budget_smaller_than_its_data(preset, store, tmp_path, monkeypatch):
     roomy = cli_json("run", preset, "--runs", tmp_path / "roomy")
     shutil.rmtree(cache_root())
