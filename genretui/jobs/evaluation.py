@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from genre_engine.datasets import list_dataset
+from genre_engine.datasets import gtzan, list_dataset
 from genre_engine.datasets.groups import Groups
 from genre_engine.datasets.layouts import find_layout
 from genre_engine.datasets.tracks import SPLITS, Track, listed
 from genre_engine.errors import InputError, did_you_mean
+from genre_engine.spec.datasets import Gtzan
 from genre_engine.training.scoring import confusion_matrix, f1_by_genre, scores_of
 from genretui.jobs.predictor import Predictor, Progress
 
@@ -62,7 +63,7 @@ def evaluate(
 
     Genres that are mapped together are scored as one, with their probabilities added.
     """
-    listing = list_dataset(find_layout(path))
+    listing = list_dataset(spec := find_layout(path))
     tracks = [track for track in listing.tracks if split in (None, track.split)]
     if not tracks or not tracks[0].genre:
         raise InputError(
@@ -78,7 +79,9 @@ def evaluate(
     if not rows:
         raise InputError(f"{path} has no usable track of a mapped genre that the run has not heard")
     genres, scores = _scores(rows, mapped, predictor.genres)
-    return Evaluation(genres, mapped, scores, {**listing.unopened, **unmapped, **skipped, **heard})
+    files = gtzan.files_in(Path(spec.path)).values() if isinstance(spec, Gtzan) and not split else ()
+    faulty = {track.name: "is not in GTZAN's fault-filtered split" for track in files if not track.split}
+    return Evaluation(genres, mapped, scores, {**listing.unopened, **faulty, **unmapped, **skipped, **heard})
 
 
 def _scores(
@@ -92,7 +95,6 @@ def _scores(
     names: dict[str, list[str]] = {}
     for genre in mapped:
         names.setdefault(groups.root(f"data {genre}"), []).append(genre)
-    scored = len(names)
     for genre in ours:
         names.setdefault(groups.root(f"run {genre}"), [f"({genre})"])
     classes = list(names)
@@ -102,7 +104,7 @@ def _scores(
     )
     labels = np.array([classes.index(groups.root(f"data {track.genre}")) for track in rows])
     matrix = confusion_matrix(labels, shares.argmax(1), len(classes))
-    # A genre that the data lacks can only be a mistake, so it has no F1 of its own.
-    scores = scores_of(matrix, intervals=True) | {"macro_f1": float(f1_by_genre(matrix)[:scored].mean())}
+    # A genre without a scored track can only be a mistake, so it has no F1 of its own.
+    scores = scores_of(matrix, intervals=True) | {"macro_f1": float(f1_by_genre(matrix)[matrix.any(1)].mean())}
     del scores["macro_f1_interval"]
     return ["/".join(own) for own in names.values()], scores

@@ -70,3 +70,18 @@ def test_evaluate_maps_genres_and_leaves_out_what_the_run_has_heard(run, music, 
     assert found["scores"]["confusion"] == [[7, 0], [0, 14]]
     assert set(found["left_out"].values()) == {"has a genre that is not mapped"}
     assert 'did you mean "treble"' in cli("evaluate", run["id"], "other", "--map", "high=trebel", status=2).stderr
+
+
+def test_evaluate_accounts_for_every_file_and_averages_only_genres_that_it_scored(run, music, tmp_path):
+    write_music(tmp_path / "new", ("bass",), 2, 2.9, seed=1)
+    heard = next(t for t in api.RunFolder(api.Store.open(), run["id"]).read_predictions() if t.split == "valid")
+    for source, name in (
+        ("new/bass/0.wav", "jazz.00000"),
+        ("new/bass/1.wav", "jazz.00033"),
+        (music / heard.track, "rock.00000"),
+    ):
+        (folder := tmp_path / "gtzan" / name[:4]).mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, folder / f"{name}.wav")
+    found = cli_json("evaluate", run["id"], "gtzan", "--map", "jazz=bass", "--map", "rock=mid")
+    assert found["left_out"].keys() == {"jazz/jazz.00033.wav", "rock/rock.00000.wav"}
+    assert [found["scores"][name] for name in ("count", "accuracy", "macro_f1")] == [1, 1, 1]
