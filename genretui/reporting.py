@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from genre_engine.errors import InputError
-from genre_engine.files import write_atomic
+from genre_engine.files import write_output
 from genretui.analysis.comparison import Comparison
 from genretui.analysis.figures import drawings, rendered
 from genretui.analysis.report import page
@@ -35,22 +35,13 @@ def _sounds(comparison: Comparison) -> list[tuple[str, bytes]]:
     return [(f"{track.name}, as it is", wav_bytes(previews[0].original.audio)), *changed]
 
 
-def _write(path: Path, content: str | bytes) -> Path:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(path.resolve(), content)
-    except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    return path
-
-
 def write_report(comparison: Comparison, path: Path, *, audio: bool = False) -> Path:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so {path} must end in .html")
     listed = Counter(name for run in comparison.runs for name in run.experiments)
     # An experiment that only shares some of these runs is not what is reported.
     names = [name for name, count in listed.items() if count == len(comparison.runs)] or list(listed)
-    return _write(path, page(comparison, tables_of(comparison), names, _sounds(comparison) if audio else ()))
+    return write_output(path, page(comparison, tables_of(comparison), names, _sounds(comparison) if audio else ()))
 
 
 def write_figures(comparison: Comparison, folder: Path) -> list[Path]:
@@ -59,5 +50,5 @@ def write_figures(comparison: Comparison, folder: Path) -> list[Path]:
     for kind, draw in drawings(comparison, tables_of(comparison)):
         counts[kind] += 1
         for suffix, content in zip(("pdf", "png"), rendered(draw, "pdf", "png"), strict=True):
-            written.append(_write(folder / f"{kind}-{counts[kind]}.{suffix}", content))
+            written.append(write_output(folder / f"{kind}-{counts[kind]}.{suffix}", content))
     return written

@@ -2,7 +2,7 @@
 
 import difflib
 import errno
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(Exception):
@@ -13,6 +13,11 @@ def did_you_mean(word: object, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing when no known word is close."""
     close = difflib.get_close_matches(str(word)[:100].lower(), list(known), n=1)
     return f'; did you mean "{close[0]}"?' if close else ""
+
+
+def check_among(word: str, known: Collection[str]) -> None:
+    if word not in known:
+        raise InputError(f"{word} is not one of {', '.join(known)}{did_you_mean(word, known)}")
 
 
 def is_disk_full(error: BaseException) -> bool:

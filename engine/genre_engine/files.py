@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from genre_engine.errors import InputError
+
 
 @contextlib.contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
@@ -27,6 +29,16 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 def write_atomic(path: Path, content: bytes | str, *, durable: bool = True) -> None:
     with replacing(path, durable=durable) as file:
         file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+
+
+def write_output(path: Path, content: bytes | str) -> Path:
+    """To a path that the user named, so one that cannot be written is bad input."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomic(path.resolve(), content)
+    except (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return path
 
 
 def free_bytes(path: Path) -> int:

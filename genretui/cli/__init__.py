@@ -1,5 +1,6 @@
 """The command line. It asks and shows; `genretui.api` does."""
 
+import io
 import os
 import sys
 from typing import Annotated
@@ -8,7 +9,7 @@ import typer
 
 from genre_engine.errors import InputError, cause_of
 from genretui import api
-from genretui.cli import audition, compare, data, housekeeping, manage, predict, results, run
+from genretui.cli import audition, cache, compare, data, housekeeping, manage, predict, results, run
 from genretui.cli.console import StoreOption, say
 
 app = typer.Typer(
@@ -25,7 +26,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(data.data, name="data")
-app.add_typer(data.cache, name="cache")
+app.add_typer(cache.cache, name="cache")
 
 
 @app.callback(invoke_without_command=True)
@@ -53,6 +54,8 @@ def genretui(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a locale that is not UTF-8 lacks the tables' → and −
     try:
         app(prog_name="genretui")
     except InputError as error:

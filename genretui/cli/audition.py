@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from genre_engine import SAMPLE_RATE
-from genre_engine.files import write_atomic
+from genre_engine.files import write_output
 from genretui import api
 from genretui.cli.console import say
 from genretui.cli.run import SetOption
@@ -86,13 +86,6 @@ def _spare_source(path: Path, request: "Request") -> None:
         raise api.InputError(f"{path} is the file being read; write to another")
 
 
-def _save(path: Path, content: bytes) -> None:
-    try:
-        write_atomic(path.resolve(), content)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise api.InputError(f"cannot write {path}: {error.strerror}") from None
-
-
 def _write_file(session: "api.Audition", request: "Request", output: str, rate: int) -> None:
     if output == "-" and sys.stdout.isatty():
         raise api.InputError("-o - writes audio, so pipe it to a player: genretui audition … -o - | ffplay -")
@@ -105,7 +98,7 @@ def _write_file(session: "api.Audition", request: "Request", output: str, rate: 
         sys.stdout.buffer.write(_wav(session, preview, rate))
         sys.stdout.buffer.flush()
     else:
-        _save(Path(output), _wav(session, preview, rate))
+        write_output(Path(output), _wav(session, preview, rate))
 
 
 def _write_folder(session: "api.Audition", requests: "list[Request]", output: str, rate: int) -> None:
@@ -116,8 +109,7 @@ def _write_folder(session: "api.Audition", requests: "list[Request]", output: st
         raise api.InputError(f"there are {len(requests)} previews to write, so -o must name a folder")
     for number, request in enumerate(dict.fromkeys([requests[0].crop, *requests])):
         preview = session.render(request)
-        folder.mkdir(parents=True, exist_ok=True)
         path = folder / file_name(number, preview.drawn if number else "original")
         _spare_source(path, request)
-        _save(path, _wav(session, preview, rate))
+        write_output(path, _wav(session, preview, rate))
         print(path)

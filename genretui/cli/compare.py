@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from genre_engine.errors import did_you_mean
+from genre_engine.errors import check_among
 from genretui import api
 from genretui.analysis.query import matching
 from genretui.cli.console import JsonOption, OptionalTargets, StoreOption, heading, print_json, print_table, say
@@ -54,8 +54,8 @@ def compare(
     from genretui.analysis import exports
     from genretui.analysis.tables import VIEWS, tables_of
 
-    for view in set(views or ()).difference(VIEWS):
-        raise api.InputError(f"--view is {view} but must be one of {', '.join(VIEWS)}{did_you_mean(view, VIEWS)}")
+    for view in views or ():
+        check_among(view, VIEWS)
     comparison = _comparison(targets, query, baseline, runs)
     shown = views or [view for view in VIEWS if view != "confusion" or len(comparison.runs) == 2]
     tables = [table for table in tables_of(comparison) if table.view in shown]

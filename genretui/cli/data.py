@@ -1,4 +1,4 @@
-"""`data get`, `data check` and `cache`."""
+"""`data get` and `data check`."""
 
 import os
 from collections import Counter
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from genre_engine import cache as shards
-from genre_engine.errors import did_you_mean
+from genre_engine.errors import check_among
 from genretui import api
 from genretui.cli.console import JsonOption, heading, print_json, print_table, say
 from genretui.cli.progress import meter
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from genre_engine.datasets.check import DataCheck
 
 data = typer.Typer(help="Download a public data set, or check any.", no_args_is_help=True, rich_markup_mode=None)
-cache = typer.Typer(rich_markup_mode=None)
 _MOST_LINES = 100
 
 
@@ -31,10 +29,8 @@ def get(
     """Download a data set into $GENRETUI_DATA, else ~/data, where presets then find it."""
     from genre_engine.datasets import downloads
 
-    if not (download := downloads.DOWNLOADS.get(name)):
-        raise api.InputError(
-            f"{name} is not one of {', '.join(downloads.DOWNLOADS)}{did_you_mean(name, downloads.DOWNLOADS)}"
-        )
+    check_among(name, downloads.DOWNLOADS)
+    download = downloads.DOWNLOADS[name]
     say(f"{download.credit}. Licence: {download.licence}.")
     for archive in download.archives:
         sizes = f"about {size_text(archive.size)} to download, {size_text(archive.unpacked_size)} unpacked"
@@ -111,29 +107,3 @@ def _print_check(found: "DataCheck") -> None:
     _print_list("Formats that give a genre away", found.giveaways)
     for remark in (*found.notices, *[f"A run would be refused: {found.refusal}."] * bool(found.refusal)):
         print(f"\n{printable(remark)}")
-
-
-@cache.callback(invoke_without_command=True)
-def sizes(context: typer.Context, as_json: JsonOption = False) -> None:
-    """Show what the cache holds. `cache clear` empties it."""
-    if context.invoked_subcommand:
-        return
-    found = {part: [stat.st_size for _, stat in shards.shards([part])] for part in shards.PARTS}
-    if as_json:
-        totals = {part: sum(own) for part, own in found.items()}
-        print_json({"path": str(shards.cache_root()), "budget": shards.budget_bytes(), "bytes": totals})
-        return
-    print(heading(printable(str(shards.cache_root()))))
-    rows = ([part, f"{len(own):,}", size_text(sum(own))] for part, own in found.items())
-    print_table(["part", "files", "size"], rows, {"files", "size"})
-    print(f"Audio and features are kept under {size_text(shards.budget_bytes())}, which GENRETUI_CACHE_GB sets.")
-
-
-@cache.command()
-def clear(
-    parts: Annotated[list[str] | None, typer.Argument(metavar="[PART]...", help="Else all of them.")] = None,
-) -> None:
-    """Delete audio, features, listings or downloaded weights. No run needs them, and running ones go on."""
-    for part in set(parts or ()) - shards.PARTS.keys():
-        raise api.InputError(f"{part} is not one of {', '.join(shards.PARTS)}{did_you_mean(part, shards.PARTS)}")
-    print(f"Freed {size_text(shards.clear(parts or shards.PARTS))}.")

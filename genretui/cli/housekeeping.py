@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from genre_engine.errors import did_you_mean
+from genre_engine.errors import check_among
 from genretui import api
 from genretui.cli.console import StoreOption, print_table
 from genretui.text import printable
@@ -17,10 +17,9 @@ def presets(name: Annotated[str | None, typer.Argument(help="Print this one's TO
     files = api.builtin_presets()
     if name is None:
         print_table(["preset", "what it runs"], [(key, summary_of(path)) for key, path in files.items()])
-    elif name in files:
-        print(files[name].read_text(encoding="utf-8"), end="")
     else:
-        raise api.InputError(f"{name} is not one of {', '.join(files)}{did_you_mean(name, files)}")
+        check_among(name, files)
+        print(files[name].read_text(encoding="utf-8"), end="")
 
 
 def doctor(runs: StoreOption = None) -> None:
