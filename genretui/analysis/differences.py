@@ -12,11 +12,11 @@ from genretui.store.summary import Run
 from genretui.text import interval, percent, printable, with_interval
 
 
-def value_text(value: Any) -> str:
+def value_text(value: Any, keys: Mapping[str, set[str]] | None = None) -> str:
     if isinstance(value, dict):
         return "..".join(map(value_text, value.values()))
     if isinstance(value, list) and value and isinstance(value[0], dict):
-        return f"[{', '.join(map(label_of, value))}]"
+        return f"[{', '.join(label_of(table, keys) for table in value)}]"
     if isinstance(value, list):
         return "/".join(map(value_text, value))
     if isinstance(value, float):
@@ -38,7 +38,7 @@ def label_of(table: Mapping[str, Any], keys: Mapping[str, set[str]] | None = Non
         "demo (synthetic)" if kind == "demo" else printable(kind.rpartition("/")[2]),
         "(leaky)" * (table.get("split") == "shuffled-segments"),
         "/".join(value_text(table[key]) for key in unnamed),
-        *(f"{key}={value_text(table[key])}" for key in shown if key not in unnamed),
+        *(f"{key}={value_text(table[key], keys if key == 'parts' else None)}" for key in shown if key not in unnamed),
     ]
     return " ".join(filter(None, words))
 
@@ -51,7 +51,7 @@ def _labels(parts: Sequence[str], short: bool) -> dict[str, str]:
         tables = [t | {"path": PurePath(t["path"]).name} if "path" in t else t for t in tables]
     first: dict[str, dict[str, Any]] = {}
     differing: dict[str, set[str]] = {}
-    for step in (step for table in tables for step in table.get("chain", [table])):
+    for step in (step for table in tables for step in table.get("chain", [table, *table.get("parts", ())])):
         kind = str(step.get("kind", ""))
         seen = first.setdefault(kind, {})
         differing.setdefault(kind, set()).update(

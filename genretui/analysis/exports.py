@@ -108,7 +108,7 @@ def as_markdown(tables: Sequence[Table]) -> str:
 
 
 def as_latex(tables: Sequence[Table]) -> str:
-    """It needs the package booktabs."""
+    """It needs the package booktabs. With graphicx too, a table that is wider than the text shrinks to fit."""
 
     def text(words: str) -> str:
         return printable(words).translate(_LATEX)
@@ -124,8 +124,10 @@ def as_latex(tables: Sequence[Table]) -> str:
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{caption}}}",
+            r"\providecommand{\resizebox}[3]{#3}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
         ]
         lines += [r"  \toprule", line(table.header), r"  \midrule", *map(line, table.rows), r"  \bottomrule"]
-        lines += [r"\end{tabular}", r"\end{table}", ""]
+        lines += [r"\end{tabular}}", r"\end{table}", ""]
     return "\n".join(lines)

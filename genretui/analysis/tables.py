@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from genre_engine.spec.plugins import without_folders
 from genre_engine.training.scoring import Counts
 from genretui.analysis.cells import cells_of
 from genretui.analysis.comparison import Comparison, Ranking, Row
@@ -112,7 +113,7 @@ def _heat_maps(ranking: Ranking) -> Iterator[Table]:
         for row in _family(ranking, baseline):
             others = [label for column, label in zip(ranking.columns, row.labels, strict=True) if column != "augment"]
             if "p" in (augment := row.run.section("augment")):
-                setting = label_of({key: value for key, value in augment.items() if key != "p"})
+                setting = label_of({key: value for key, value in without_folders(augment).items() if key != "p"})
                 setting = " · ".join([setting, *filter(None, others)]) if row.rest != baseline.rest else setting
                 entries.setdefault(setting, {}).setdefault(augment["p"], row)
         if len(chances := sorted({p for own in entries.values() for p in own})) > 1:

@@ -10,8 +10,10 @@ from sklearn.metrics import f1_score
 
 from benchmarks.verdicts import World, rates
 from genretui import api
+from genretui.analysis.differences import Differences
 from genretui.analysis.statistics import estimate, holm
 from genretui.analysis.tables import tables_of
+from genretui.tui.widgets.lines import squeezed
 from tests.support import cli, cli_json, sets, write_music
 from tests.tui.driving import opened
 
@@ -149,6 +151,19 @@ def test_names_stay_text_in_every_export(grid, tmp_path):
     assert (tmp_path / "figures/gains-1.pdf").read_bytes().startswith(b"%PDF")
     assert (tmp_path / "figures/confusion-1.png").read_bytes().startswith(b"\x89PNG")
     assert "must end in .html" in cli("report", "-o", "m.csv", status=2).stderr
+
+
+def test_tables_print_in_a_locale_without_their_signs(released_store, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "? is the deviation over seeds" in cli("compare").stdout
+
+
+def test_labels_keep_what_tells_cells_apart():
+    preset = api.load_preset("demo", ["encoder={kind='joined',parts=[{kind='timm',layer=[3,4]},{kind='vgg16'}]}"])
+    runs = [api.Run.planned("", spec.settings()) for spec in preset.runs()]
+    labels = {Differences(runs).cell(run)[0] for run in runs}
+    assert labels == {f"joined parts=[timm layer={layer}, vgg16]" for layer in (3, 4)}
+    assert squeezed("mine.py:wobble depth=0.2", 15) == "mine.py:w… …0.2"
 
 
 async def test_the_compare_screen_has_each_view_a_pair_and_the_report(grid, tmp_path):

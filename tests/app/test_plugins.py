@@ -39,7 +39,7 @@ def test_plug_ins_train_from_copies_and_an_edit_makes_new_runs(own, store, tmp_p
     assert [run.status for run in settled(store).runs.values()] == ["finished"] * 4
     assert len(set(predictions(store, ids))) == 4
     (tmp_path / "imported").unlink()
-    assert "mine.py:wobble" in cli("compare").stdout
+    assert "mine.py:mix file=hum.wav" in cli("compare").stdout
     cli("report", "-o", "r.html")
     assert not (tmp_path / "imported").exists()
 

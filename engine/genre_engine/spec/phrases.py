@@ -1,12 +1,11 @@
 """Augmentations as one line of text: `radio low_hz=300 high_hz=3000 + gain gain_db=-20..-1`."""
 
 import re
-from pathlib import PurePath
 
 from genre_engine.errors import InputError
 from genre_engine.spec.base import Table
 from genre_engine.spec.overrides import format_value, parse_value
-from genre_engine.spec.plugins import is_plugin, with_files
+from genre_engine.spec.plugins import is_plugin, without_folders
 
 _NEXT_STEP = re.compile(r"\s*[|;]\s*|\s*\+\s*(?=[A-Za-z])")
 _NEXT_SETTING = re.compile(r",?\s+(?=[\w-]+\s*=(?![^{]*}))")
@@ -33,5 +32,4 @@ def phrase_of(table: Table) -> str:
 
 
 def short_phrase(table: Table) -> str:
-    """With no plug-in's folder, so that it is the same wherever the files lie."""
-    return phrase_of(with_files(table, lambda text: PurePath(text).name if text.startswith("/") else text))
+    return phrase_of(without_folders(table))

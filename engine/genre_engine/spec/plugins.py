@@ -67,3 +67,8 @@ def with_files(value: Any, change: Callable[[str], str]) -> Any:
     if any(map(is_plugin, kind if isinstance(kind, list) else [kind])):
         return {key: kinds(item) if key == "kind" else texts(item) for key, item in value.items()}
     return {key: with_files(item, change) for key, item in value.items()}
+
+
+def without_folders(table: Table) -> Table:
+    """For a label that is the same wherever a plug-in's files lie."""
+    return dict(with_files(table, lambda text: PurePath(text).name if text.startswith("/") else text))

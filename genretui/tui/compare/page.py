@@ -172,12 +172,14 @@ class ComparePage(Page[Answer]):
         self._redraw()
         self.app.wake()
 
+    def _turn_to(self, view: str) -> None:
+        self._view, self._list.cursor = view, 0
+        self._redraw()
+        self._list.scroll_to(y=0, animate=False)
+
     def action_view(self, step: int) -> None:
         if views := self._views:
-            self._view = views[(views.index(self._view) + step) % len(views)]
-            self._list.cursor = 0
-            self._redraw()
-            self._list.scroll_to(y=0, animate=False)
+            self._turn_to(views[(views.index(self._view) + step) % len(views)])
 
     def action_experiments(self) -> None:
         experiments = list(self.app.catalog.experiments.values())[::-1] if self.app.catalog else []
@@ -195,7 +197,8 @@ class ComparePage(Page[Answer]):
             self.app.tell("Move to a row of the ranking first.")
             return
         pair = (*self._question.pair, run) if len(self._question.pair) == 1 else (run,)
-        self._view = "confusion" if len(pair) == 2 and pair[0].id != run.id else self._view
+        if len(pair) == 2 and pair[0].id != run.id:
+            self._turn_to("confusion")
         self._ask_for(pair=pair if len({one.id for one in pair}) == len(pair) else ())
 
     @on(RowList.Chosen)

@@ -34,8 +34,9 @@ def squeezed(label: str, width: int) -> str:
         if cell_len(label) > width:
             label = re.sub(pattern, kept, label)
     start, _, rest = label.partition(" ")
-    if cell_len(label) > width > cell_len(start) + 4:
-        return f"{printable(start)} {fitted(rest, width - cell_len(start) - 1, keep_end=True)}"
+    if rest and cell_len(label) > width >= 10:
+        room = min(width_of([start]), width - 5)
+        return f"{fitted(start, room)} {fitted(rest, width - room - 1, keep_end=True)}"
     return fitted(label, width)
 
 
