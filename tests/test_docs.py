@@ -19,9 +19,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_example_preset_has_the_size_that_the_page_says(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("page", "says"), [("presets.md", "{} *runs*"), ("getting-started.md", "its {} runs")])
+def test_the_example_preset_has_the_size_that_the_page_says(page, says, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "data/gtzan").mkdir(parents=True)
-    text = (ROOT / "docs/presets.md").read_text(encoding="utf-8")
+    for folder in ("data/gtzan", "music"):
+        (tmp_path / folder).mkdir(parents=True)
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     (tmp_path / "example.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
-    assert f"{len(api.load_preset(tmp_path / 'example.toml').runs())} *runs*" in text
+    assert says.format(len(api.load_preset(tmp_path / "example.toml").runs())) in text
