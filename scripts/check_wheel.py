@@ -7,6 +7,7 @@ python scripts/check_wheel.py GENRETUI   # uses that installed command instead
 import json
 import os
 import pty
+import re
 import select
 import subprocess
 import sys
@@ -17,9 +18,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # Whatever imports one of these from the working folder ends.
 _NAMESAKES = ("engine", "genre_engine", "genretui", "torch", "numpy", "signal", "random")
-# The keys to press, and what the screen must then show.
-_SCREENS = {"": "14 runs", "1": "augmentation-study", "5": "Chosen on validation", "4": "LUFS"}
-_SECONDS = 300
+# The keys to press, and what the terminal must then get.
+_SCREENS = {
+    "": "14 runs",
+    "5": "Chosen on validation",
+    "4": "LUFS",
+    "1": "gtzan-quick",
+    "\r": "distortion",
+    "q": "[?1049l",  # leaves the alternate screen
+}
+_SECONDS = 120
 _IMPORT_ALL = """
 import importlib, pkgutil, sys
 for package in map(importlib.import_module, ("genretui", "genre_engine")):
@@ -48,14 +56,15 @@ def _see_screens(genretui: Path) -> None:
     ours, theirs = pty.openpty()
     tui = subprocess.Popen([genretui], stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True)
     try:
-        for keys, expected in {**_SCREENS, "q": "\x1b[?1049l"}.items():  # the last gives the terminal back
+        for keys, expected in _SCREENS.items():
             os.write(ours, keys.encode())
             shown, deadline = b"", time.monotonic() + _SECONDS
             while expected.encode() not in shown:
                 if select.select([ours], [], [], 0.2)[0] and time.monotonic() < deadline:
                     shown += os.read(ours, 1 << 16)
                 elif tui.poll() is not None or time.monotonic() >= deadline:
-                    sys.exit(f"{shown[-4000:].decode(errors='replace')}\nthe TUI did not show {expected!r}")
+                    text = re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode(errors="replace"))
+                    sys.exit(f"{text[-5000:]}\nthe TUI did not show {expected!r}")
         assert tui.wait(_SECONDS) == 0
     finally:
         tui.kill()
