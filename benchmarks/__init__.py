@@ -1,1 +1,1 @@
-"""Timings, each run as `python -m benchmarks.NAME`. docs/performance.md has the figures."""
+"""Timings of genretui beside its peers: python -m benchmarks --help. docs/performance.md has the figures."""

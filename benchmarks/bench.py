@@ -28,25 +28,48 @@ def with_variables(variables: dict[str, str]) -> contextlib.AbstractContextManag
 def scratch() -> Iterator[Path]:
     """An empty store, cache and state folder for this process and its children."""
     with tempfile.TemporaryDirectory() as name:
-        for variable in ("GENRETUI_RUNS", "GENRETUI_CACHE", "XDG_STATE_HOME"):
-            os.environ[variable] = f"{name}/{variable.lower()}"
-        yield Path(name)
+        variables = ("GENRETUI_RUNS", "GENRETUI_CACHE", "XDG_STATE_HOME")
+        with with_variables({variable: f"{name}/{variable.lower()}" for variable in variables}):
+            yield Path(name)
+
+
+def _timed_command(*words: str) -> float:
+    began = time.perf_counter()
+    done = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(words)[:300]} exited with {done.returncode}: {done.stderr[-2000:]}")
+    return time.perf_counter() - began
 
 
 def timed(*arguments: str) -> float:
-    began = time.perf_counter()
-    subprocess.run([GENRETUI, *arguments], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return time.perf_counter() - began
+    return _timed_command(GENRETUI, *arguments)
+
+
+def timed_python(code: str) -> float:
+    """In a new interpreter, with its start."""
+    with with_variables(TUNED_MALLOC):
+        return _timed_command(sys.executable, "-c", code)
+
+
+def timed_script(function: str, *arguments: object) -> float:
+    """A peer's `module.function` as a script of its own."""
+    module, name = function.split(".")
+    return timed_python(f"from benchmarks.peers.{module} import {name}; {name}(*{arguments!r})")
 
 
 def timed_with_memory(*arguments: str) -> tuple[float, float]:
     """Seconds, and the peak in GB of the resident memory of the command and all its processes together."""
     began, peak = time.perf_counter(), 0
-    command = psutil.Popen([GENRETUI, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while command.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in (command, *command.children(recursive=True))))
-        time.sleep(0.25)
+    command = subprocess.Popen([GENRETUI, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = psutil.Process(command.pid)
+    try:
+        while command.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                command.wait(0.25)
+    finally:
+        command.kill()
     if command.returncode:
         raise RuntimeError(f"genretui {' '.join(arguments)} exited with {command.returncode}")
     return time.perf_counter() - began, peak / 1e9

@@ -1,111 +1,118 @@
-"""Decoding, opening and checking data sets: python -m benchmarks.data GTZAN FMA_CLIPS
-
-FMA_CLIPS is a folder with any number of FMA's mp3s. Larger sets are made from these and from GTZAN.
-"""
+"""Decoding, checking and opening data sets."""
 
 import csv
-import itertools
-import json
 import os
-import subprocess
-import sys
-import time
-import wave
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-import psutil
 
-from benchmarks.bench import GENRETUI, TUNED_MALLOC, report, scratch, spread, timed, timed_with_memory, with_variables
-from genre_engine import SAMPLE_RATE
-from genre_engine.audio.cache import audio_of
-from genre_engine.audio.survey import decode_all
+from benchmarks import sides
+from benchmarks.bench import timed, timed_python, timed_with_memory, with_variables
+from benchmarks.inputs import DEMO, FMA, GTZAN, LONG, MANY_GENRES, TEN_TIMES, TWO_GENRES, Inputs, write_audio
+from benchmarks.peers import decoding
+from benchmarks.rows import API, CLI, TUI, Case, Row
+from benchmarks.terminal import Terminal
+from benchmarks.timing import once, warm
+from genre_engine.audio.survey import decode_all, survey
+from genre_engine.audio.synthesis import synthesize
 from genre_engine.cache import clear
-from genre_engine.datasets import list_dataset
-from genre_engine.spec.datasets import Folder
+from genre_engine.datasets.tracks import SYNTHETIC
+from genretui import api
 from genretui.jobs.submit import WORKER_VARIABLES
 
-FILES = 240
+_MORE_WORK = (
+    "librosa only decodes, in processes that have already started, and is timed on a sample. genretui starts its "
+    "processes, and also digests, marks and caches each file; `data check` then searches for copies."
+)
 
 
-def write(path: Path, samples: np.ndarray, rate: int = SAMPLE_RATE) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, rate, 0, "NONE", ""))
-        file.writeframes(samples.astype("<i2").tobytes())
+def _librosa(inputs: Inputs, name: str) -> dict[str, float]:
+    files = inputs.files(name, inputs.size(2 if name == LONG else 24, 1))
+    return {"`librosa.load` on each core": sides.peer_on_each_core(decoding.load_seconds, files, inputs.seconds)}
 
 
-def librosa_rate(files: list[str]) -> float:
-    import librosa
+def _check_in_tui(inputs: Inputs, path: str) -> float:
+    with Terminal(inputs.own) as terminal:
+        terminal.expect("Start from")
+        terminal.respond("\r", "14 cells")
+        terminal.respond("d", "Check the data in")
+        terminal.respond(path, path[-5:])
+        return terminal.respond("\r", "usable track")
 
-    librosa.load(files[0])
-    began = time.perf_counter()
-    for file in files:
-        librosa.load(file)
-    return len(files) / (time.perf_counter() - began)
 
-
-def first_decode(clips: str, folder: Path) -> None:
-    """Each file gets a tag of its own, so that none is passed over as identical. `scaling` times the copy search."""
-    from benchmarks.baseline import apart  # it loads torch, and each decoding process imports this module
-
-    for number, clip in zip(range(FILES), itertools.cycle(sorted(Path(clips).rglob("*.mp3"))), strict=False):
-        (folder / f"{number % 2}").mkdir(exist_ok=True, parents=True)
-        (folder / f"{number % 2}/{number}.mp3").write_bytes(clip.read_bytes() + b"TAG%125d" % number)
-    with with_variables(TUNED_MALLOC):
-        theirs = apart(librosa_rate, [str(file) for file in sorted(folder.glob("*/*"))[:96]])
-    report("a librosa.load loop, with malloc tuned", f"{theirs:.1f} files/s")
-    for processes in sorted({1, psutil.cpu_count()}):
-        clear(["audio", "listings"])
-        began = time.perf_counter()
+def checking(inputs: Inputs, name: str, interface: str) -> Iterator[Row]:
+    path, count, detail = str(inputs.path(name)), len(inputs.tracks(name)), ""
+    clear(["audio", "listings"])
+    if interface == CLI:
+        seconds, gigabytes = timed_with_memory("data", "check", path)
+        detail = f"{gigabytes:.2f} GB"
+    elif interface == TUI:
+        seconds = _check_in_tui(inputs, path)
+    else:
         with with_variables(WORKER_VARIABLES):
-            sum(decode_all(list_dataset(Folder(path=str(folder))).tracks, processes))
-        rate = FILES / (time.perf_counter() - began)
-        report(f"digest, decode, mark and cache, {processes} cores", f"{rate:.1f} files/s: {rate / theirs:.1f}×")
+            seconds = once(lambda: api.check_data(path, sides.CORES))
+    peers, files = _librosa(inputs, name), f"{name}, {count:,} files"
+    yield Row(
+        "decoding, `data check`", files, interface, seconds / count, peers, "files", note=_MORE_WORK, detail=detail
+    )
 
 
-def opening(folder: Path) -> None:
+def first_decode(inputs: Inputs, name: str) -> Iterator[Row]:
+    """Without the search, for which FMA's few clips would all be copies."""
+    inputs.path(name)
+    clear(["audio", "listings"])
+    with with_variables(WORKER_VARIABLES):
+        seconds = once(lambda: sum(decode_all(inputs.tracks(name), sides.CORES))) / len(inputs.tracks(name))
+    yield Row("decoding", name, API, seconds, _librosa(inputs, name), "files", note=_MORE_WORK)
+
+
+def _synthesis_seconds(pieces: list[str], seconds: float) -> float:
+    return warm(lambda: [synthesize(piece) for piece in pieces], seconds) / len(pieces)
+
+
+def demo_set(inputs: Inputs) -> Iterator[Row]:
+    tracks = inputs.tracks(DEMO)[:: inputs.size(1, 16)]
+    clear(["audio", "listings"])
+    with with_variables(WORKER_VARIABLES):
+        seconds = once(lambda: survey(tracks, sides.CORES)) / len(tracks)
+    pieces = [track.source.removeprefix(SYNTHETIC) for track in tracks[::16]]
+    limit = {"its synthesis alone, on each core": sides.peer_on_each_core(_synthesis_seconds, pieces, inputs.seconds)}
+    yield Row("decoding", DEMO, API, seconds, limit, "pieces", is_limit=True)
+
+
+def cases(inputs: Inputs) -> Iterator[Case]:
+    yield from (partial(demo_set, inputs), partial(first_decode, inputs, FMA))
+    yield from (partial(checking, inputs, LONG, interface) for interface in (CLI, TUI, API))
+    # Each empties the cache, so the largest comes last and stays decoded for the later groups.
+    for name, interface in ((MANY_GENRES, TUI), (TWO_GENRES, API), (GTZAN, CLI), (TEN_TIMES, CLI)):
+        yield partial(checking, inputs, name, interface)
+
+
+def opening(inputs: Inputs) -> Iterator[Row]:
     """FMA medium's layout and count, with a second of noise for each clip."""
-    rng = np.random.default_rng(0)
+    rng, folder, count = np.random.default_rng(0), inputs.own / "data", inputs.size(25_000, 160)
     (folder / "fma_metadata").mkdir(parents=True)
     with (folder / "fma_metadata/tracks.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerows([["", "artist", "set", "set", "track"], ["", "id", "split", "subset", "genre_top"]])
-        for number in range(25_000):
+        for number in range(count):
             split, genre = (*["training"] * 8, "validation", "test")[number // 16 % 10], f"genre {number % 16}"
             table.writerow([number, number % 4800, split, "medium", genre])
             clip = folder / f"fma_medium/{number // 1000:03}/{number:06}.mp3"
-            write(clip, rng.normal(0, 3000, 4000), 4000)
+            write_audio(clip, rng.normal(0, 0.1, 4000), 4000, format="WAV")
             (folder / "own" / genre).mkdir(parents=True, exist_ok=True)
             os.link(clip, folder / "own" / genre / clip.name)
     timed("data", "check", str(folder))
+    walk = f"import os; [os.stat(f'{{at}}/{{name}}') for at, _, names in os.walk('{folder}/own') for name in names]"
+    limit = {"Python finding each file's size and time": inputs.median(partial(timed_python, walk))}
     for kind, settings in (("fma", [f"path={folder}", "subset=medium"]), ("folder", [f"path={folder}/own"])):
         words = [word for setting in (f"kind={kind}", *settings) for word in ("--set", f"dataset.{setting}")]
-        times = [timed("run", "gtzan-quick", "--dry-run", *words) for _ in range(6)]
-        report(f"run --dry-run on 25,000 decoded tracks, {kind}", spread(times[1:]))
+        dry_run = partial(timed, "run", "gtzan-quick", "--dry-run", *words)
+        dry_run()
+        name = f"{count:,} decoded tracks, as `{kind}`"
+        yield Row("start-up, to a plan", name, CLI, inputs.median(dry_run), limit, is_limit=True)
 
 
-def scaling(gtzan: str, folder: Path) -> None:
-    """GTZAN at ten speeds, which makes ten times the recordings, and keeps its repeats."""
-    tracks = list_dataset(Folder(path=gtzan)).tracks
-    for speed in range(10):
-        for track in tracks:
-            rate = round(SAMPLE_RATE / 4 * 1.04 ** (speed - 5))
-            write(folder / f"{track.genre}/{speed}-{Path(track.name).stem}.wav", audio_of(track).samples[::4], rate)
-        if speed in (0, 9):
-            seconds, gigabytes = timed_with_memory("data", "check", str(folder))
-            found = json.loads(subprocess.check_output([GENRETUI, "data", "check", folder, "--json"]))
-            size = f"{found['tracks']:,} tracks, {found['hours']:.0f} hours"
-            report(
-                f"data check, cold, {size}", f"{seconds:.0f} s, {gigabytes:.2f} GB; {len(found['duplicates'])} repeats"
-            )
-            clear(["listings", "audio"])
-
-
-if __name__ == "__main__":
-    with scratch() as empty:
-        first_decode(sys.argv[2], empty / "data")
-    with scratch() as empty:
-        opening(empty / "data")
-    with scratch() as empty:
-        scaling(str(Path(sys.argv[1]).resolve()), empty / "data")
+def opening_cases(inputs: Inputs) -> Iterator[Case]:
+    yield partial(opening, inputs)

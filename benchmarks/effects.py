@@ -1,100 +1,50 @@
-"""CLMR's chain on one core, against its peers: python -m benchmarks.effects GTZAN
+"""Each effect on one core, with its default settings and new draws for each clip."""
 
-The peers are in the dependency group "peers".
-"""
-
-import random
-import sys
-import time
-import warnings
-from collections.abc import Callable
+import itertools
+from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
-import torch
 
-from benchmarks import baseline
-from benchmarks.bench import report, scratch, with_variables
-from benchmarks.encoder import real_clips
-from genre_engine import SAMPLE_RATE
-from genre_engine.augment.batch import augment
+from benchmarks import sides
+from benchmarks.inputs import Inputs
+from benchmarks.peers import effects as peers
+from benchmarks.rows import API, Case, Row
+from benchmarks.timing import warm
 from genre_engine.augment.draws import draw_steps
-from genre_engine.spec.augments import Chain, Clmr, Pitch
-from genretui.jobs.submit import WORKER_VARIABLES
+from genre_engine.spec.encoders import SampleCnn
+from genre_engine.spec.run import KINDS
 
-Effect = Callable[[np.ndarray], object]
-SHARED = Chain(chain=tuple(step for step in Clmr.steps if step.kind not in ("delay", "reverb")))
-
-
-def ours(spec: object) -> Effect:
-    def apply(clips: np.ndarray) -> None:
-        for view, clip in enumerate(clips):
-            augment(torch.from_numpy(clip[None]), [draw_steps(spec, 0, "track", view)])
-
-    return apply
+EFFECTS = [kind for kind in KINDS["augment"] if kind != "none"]
 
 
-def audiomentations(only_pitch: bool) -> Effect:
-    import audiomentations as peer
-    import pedalboard
+def _ours(kind: str, clips: np.ndarray, seconds: float) -> float:
+    """Clip by clip, as a lane does it."""
+    import torch
 
-    def delay(clip: np.ndarray, _: int) -> np.ndarray:
-        lag = random.randrange(200, 500, 50) * SAMPLE_RATE // 1000
-        return (clip + 0.5 * np.pad(clip[:-lag], (lag, 0))) / 2
+    from genre_engine.augment.batch import augment
 
-    def reverb(clip: np.ndarray, rate: int) -> np.ndarray:
-        return pedalboard.Reverb(random.random(), random.random(), random.random())(clip, rate)
+    spec, views = KINDS["augment"][kind](), itertools.count()
 
-    order = {"min_rolloff": 12, "max_rolloff": 12, "p": 1}
-    steps = [
-        peer.PolarityInversion(p=0.8),
-        peer.AddGaussianSNR(40, 80, p=0.01),
-        peer.Gain(-20, -1, p=0.3),
-        peer.OneOf([peer.HighPassFilter(200, 1200, **order), peer.LowPassFilter(2200, 4000, **order)], p=0.8),
-        peer.Lambda(delay, p=0.3),
-        peer.PitchShift(-7, 7, p=0.6),
-        peer.Lambda(reverb, p=0.6),
-    ]
-    chain = peer.PitchShift(-7, 7, p=1) if only_pitch else peer.Compose(steps)
-    return lambda clips: [chain(clip, SAMPLE_RATE) for clip in clips]
+    @torch.inference_mode()
+    def work() -> None:
+        for clip in clips:
+            augment(torch.from_numpy(clip[None]), [draw_steps(spec, 0, "track", next(views))])
+
+    return warm(work, seconds) / len(clips)
 
 
-def torch_audiomentations() -> Effect:
-    import torch_audiomentations as peer
-
-    filters = [peer.HighPassFilter(200, 1200, p=1), peer.LowPassFilter(2200, 4000, p=1)]
-    steps = [
-        peer.PolarityInversion(p=0.8),
-        peer.AddColoredNoise(40, 80, 0, 0, p=0.01),
-        peer.Gain(-20, -1, p=0.3),
-        peer.OneOf(filters, p=0.8),
-        peer.PitchShift(-7, 7, p=0.6, sample_rate=SAMPLE_RATE),
-    ]
-    chain = peer.Compose(steps)
-    return lambda clips: [chain(batch[:, None], SAMPLE_RATE) for batch in torch.from_numpy(clips).split(8)]
+@cache
+def peer_seconds(inputs: Inputs, kind: str) -> dict[str, float]:
+    """For a clip on one core, by the peer's name."""
+    return sides.peer_on_one_core(peers.clip_seconds, kind, inputs.clips(SampleCnn.clip_samples), inputs.seconds)
 
 
-def rate_of(clips: np.ndarray, make: Callable[..., Effect], *arguments: object) -> float:
-    warnings.simplefilter("ignore")
-    random.seed(0), torch.manual_seed(0)
-    apply = make(*arguments)
-    apply(clips[:16])
-    began = time.perf_counter()
-    apply(clips)
-    return len(clips) / (time.perf_counter() - began)
+def effect(inputs: Inputs, kind: str) -> Iterator[Row]:
+    seconds = sides.ours(_ours, kind, inputs.clips(SampleCnn.clip_samples), inputs.seconds)
+    name, note = f"{inputs.music}, 2.7 s clips, one core", peers.NOTES.get(kind, "")
+    yield Row(f"effect, {kind}", name, API, seconds, peer_seconds(inputs, kind), "clips", note=note)
 
 
-def main(gtzan: str) -> None:
-    clips = real_clips(gtzan)
-    for name, spec, peer in (
-        ("the whole chain; audiomentations with pedalboard", Clmr(), (audiomentations, False)),
-        ("pitch alone; audiomentations", Pitch(), (audiomentations, True)),
-        ("without delay and reverb; torch-audiomentations", SHARED, (torch_audiomentations,)),
-    ):
-        with with_variables(WORKER_VARIABLES):
-            own, theirs = (baseline.apart(rate_of, clips, *side) for side in ((ours, spec), peer))
-        report(name, f"{own:.0f} against {theirs:.0f} clips/s: {own / theirs:.1f}×")
-
-
-if __name__ == "__main__":
-    with scratch():
-        main(sys.argv[1])
+def cases(inputs: Inputs) -> Iterator[Case]:
+    return (partial(effect, inputs, kind) for kind in EFFECTS)

@@ -1,12 +1,17 @@
-"""A store of 10,000 runs: python -m benchmarks.store"""
+"""A store of 10,000 runs."""
 
 import json
 import shutil
 import statistics
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import report, scratch, spread, timed
+from benchmarks.bench import timed, timed_python
+from benchmarks.inputs import Inputs
+from benchmarks.rows import API, CLI, Case, Row
+from benchmarks.timing import once
 from genretui import api
 from genretui.jobs.planner import PlannedRun
 from genretui.store.experiments import Experiment, Resources, write_experiment
@@ -30,50 +35,48 @@ def planned(seeds: range) -> list[PlannedRun]:
     return list(api.plan(api.load_preset("demo", [augment, f"seeds={list(seeds)}"])).runs)
 
 
-def fill(store: api.Store) -> None:
-    """Fifty experiments of 100 runs, and the newest of 5,000."""
-    groups = {f"small-{n}": planned(range(n, n + 1)) for n in range(50)} | {"large": planned(range(50, 100))}
+def fill(inputs: Inputs, store: api.Store) -> str:
+    """Fifty experiments of 100 runs, and the newest of 5,000. Returns the store's description."""
+    count = inputs.size(50, 1)
+    groups = {f"small-{n}": planned(range(n, n + 1)) for n in range(count)} | {
+        "large": planned(range(count, 2 * count))
+    }
     with store.changing():
         for name, runs in groups.items():
             for run in runs:
                 record(store, run, durable=False)
             write_experiment(store, Experiment(name, tuple(run.id for run in runs), time.time(), Resources()))
+    return f"{sum(map(len, groups.values())):,} runs"
 
 
-def recording(store: api.Store, seed: int) -> str:
+def _recording(store: api.Store) -> float:
     store.changing().release()
-    times = []
-    for run in planned(range(seed, seed + 1)):
-        began = time.perf_counter()
-        record(store, run, durable=True)
-        times.append(time.perf_counter() - began)
-    return f"median {1000 * statistics.median(times):.1f} ms"
+    return statistics.median(once(partial(record, store, run, durable=True)) for run in planned(range(100, 101)))
 
 
-def main(folder: Path) -> None:
-    store = api.Store.open()
-    report("ls, empty store", spread([timed("ls") for _ in range(5)]))
-    fill(store)
-    report("ls, 10,000 runs, rebuilding the index", f"{timed('ls'):.2f} s")
+def large_store(inputs: Inputs) -> Iterator[Row]:
+    name = fill(inputs, store := api.Store.open())
+    reading = f"import glob, json; [json.load(open(file)) for file in glob.glob('{store.root}/*/run.json')]"
+    plain = {"Python reading each `run.json`": inputs.median(partial(timed_python, reading), 3)}
+    yield Row("`ls`, rebuilding the index", name, CLI, timed("ls"), plain)
     for options in ([], ["--json"], ["--filter", "head=mlp p>0.2"]):
-        report(f"ls {' '.join(options)}", spread([timed("ls", *options) for _ in range(7)]))
+        yield Row(
+            f"`{' '.join(['ls', *options[:1]])}`", name, CLI, inputs.median(partial(timed, "ls", *options)), plain
+        )
     catalog, seen, listed = api.Catalog(store), [], []
-    for run_id in list(catalog.runs)[:7]:
+    for run_id in list(catalog.runs)[: inputs.size(7, 1)]:
         run = api.RunFolder(store, run_id)
         run.write(run.read() | {"status": "stopped"})
-        began = time.perf_counter()
-        catalog.refresh()
-        seen.append(time.perf_counter() - began)
+        seen.append(once(catalog.refresh))
         assert catalog.runs[run_id].status == "stopped"
         listed.append(timed("ls"))
-    report("a status change, in an open viewer's next refresh", spread(seen))
-    report("a status change, in a new ls", spread(listed))
-    report("recording a run, empty store", recording(api.Store(folder / "empty"), 100))
-    report("recording a run, 10,000 runs", recording(store, 100))
-    report("run demo --detach, 10,000 runs", f"{timed('run', 'demo', '--detach'):.2f} s")
+    yield Row("a change of status, in an open viewer", name, API, statistics.median(seen), plain)
+    yield Row("`ls` after a change of status", name, CLI, statistics.median(listed), plain)
+    empty = {"the same in an empty store": _recording(api.Store(inputs.own / "empty"))}
+    yield Row("recording a run", name, API, _recording(store), empty, is_limit=True)
+    yield Row("`run --detach`", name, CLI, timed("run", "demo", "--detach"))
     api.stop(store, ["demo"])
 
 
-if __name__ == "__main__":
-    with scratch() as empty:
-        main(empty)
+def cases(inputs: Inputs) -> Iterator[Case]:
+    yield partial(large_store, inputs)

@@ -1,40 +1,45 @@
-"""The real `genretui` on a pseudo-terminal, as SSH would carry it."""
+"""The real `genretui`, or another command, on a pseudo-terminal, as SSH would carry it."""
 
+import contextlib
 import os
 import pty
 import re
 import select
-import subprocess
+import sys
 import termios
 import time
+from collections.abc import Sequence
+from pathlib import Path
 
 import psutil
 
 from benchmarks.bench import GENRETUI
 
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
-UP, DOWN, RIGHT, LEFT = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D"
+UP, DOWN, RIGHT, LEFT, HOME, END = (f"\x1b[{letter}" for letter in "ABCDHF")
+BARE_APP = (sys.executable, str(Path(__file__).with_name("peers") / "bare_app.py"))
 
 
 class Terminal:
-    def __init__(self, columns: int = 160, rows: int = 45) -> None:
+    def __init__(self, folder: Path, command: Sequence[str] = (GENRETUI,)) -> None:
+        """It works in `folder`, at 160×45."""
         self.began = time.time()
         self._fd, theirs = pty.openpty()
-        termios.tcsetwinsize(theirs, (rows, columns))
+        termios.tcsetwinsize(theirs, (45, 160))
         env = os.environ | {"TERM": "xterm-256color"}
-        self.process = psutil.Popen([GENRETUI], stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+        self.process = psutil.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env, cwd=folder)
         os.close(theirs)
 
     def __enter__(self) -> "Terminal":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.send("q")
-        try:
-            while self.process.poll() is None:
-                self.drain(0.1)
-        except OSError:  # the terminal has closed
-            self.process.wait(10)
+        with contextlib.suppress(OSError):  # the terminal closes as it ends
+            self.send("q")
+            self.drain(5)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self.process.kill()  # an open dialog takes the key
+        self.process.wait()
         os.close(self._fd)
 
     def send(self, keys: str) -> float:
@@ -49,18 +54,25 @@ class Terminal:
             count += len(os.read(self._fd, 1 << 16))
         return count
 
-    def expect(self, pattern: str) -> tuple[float, str]:
+    def expect(self, pattern: str, patience: float = 90) -> tuple[float, str]:
         """When text that matches had arrived, and that text."""
-        seen, deadline = b"", time.time() + 90
-        while select.select([self._fd], [], [], max(0, deadline - time.time()))[0]:
-            seen = seen[-200_000:] + os.read(self._fd, 1 << 16)
+        seen, text, deadline = b"", "", time.time() + patience
+        while time.time() < deadline and select.select([self._fd], [], [], max(0, deadline - time.time()))[0]:
+            seen = seen[-8000:] + os.read(self._fd, 1 << 16)
             arrived = time.time()
-            if found := re.search(pattern, _ESCAPES.sub(b"", seen).decode(errors="ignore")):
+            if found := re.search(pattern, text := _ESCAPES.sub(b"", seen).decode(errors="ignore")):
                 return arrived, found[0]
-        raise subprocess.TimeoutExpired(pattern, 90)
+        raise TimeoutError(f"no {pattern!r} in {patience} s; last came {' '.join(text.split())[-500:]!r}")
 
     def respond(self, keys: str, pattern: str, rest: float = 0.12) -> float:
         """Seconds from a key press to the text that it brings."""
         self.drain(rest)
         sent = self.send(keys)
         return self.expect(pattern)[0] - sent
+
+    def design(self, preset: Path, runs: int) -> float:
+        """From the dialog of an empty store, open a preset. Returns the seconds until its runs are counted."""
+        self.expect("Nothing")
+        self.respond(END + UP + "\r", "The preset's file")
+        self.respond(str(preset), re.escape(preset.name))
+        return self.respond("\r", rf"· {runs:,} runs? · \d+ done")

@@ -1,145 +1,83 @@
-"""Encoders that train, against plain eager fp32 loops; and a large SVM: python -m benchmarks.training GTZAN
+"""Encoders that train, on all cores: an epoch after the first, with its validation."""
 
-The plain loops have their inputs ready in memory, and the pre-training one applies no effects at all.
-"""
+from collections.abc import Iterator
+from functools import cache, partial
 
-import sys
-import time
-from collections.abc import Callable
-
-import numpy as np
-import psutil
-import timm
-import torch
-from torch import nn
-
-from benchmarks.baseline import CLIP, DEVICE, apart
-from benchmarks.bench import TUNED_MALLOC, report, scratch, with_variables
+from benchmarks import sides
+from benchmarks.inputs import RANDOM_SAMPLECNN, Inputs, preset_of
+from benchmarks.peers import encoders
+from benchmarks.peers import training as peers
+from benchmarks.rows import API, Case, Row
+from benchmarks.timing import warm
 from genre_engine.compute import Compute
-from genre_engine.datasets.tracks import Dataset
-from genre_engine.encoders.samplecnn import SampleCNN
-from genre_engine.heads.svm import fit_svm
-from genre_engine.spec.heads import Svm
-from genre_engine.training.contrastive import Pretraining, nt_xent
+from genre_engine.datasets.tracks import SPLITS, Dataset
+from genre_engine.spec.base import Table
+from genre_engine.training.clips import clips_of
+from genre_engine.training.contrastive import Pretraining
 from genre_engine.training.end_to_end import EndToEnd
 from genre_engine.training.features import Features
 from genretui import api
-from genretui.jobs.submit import WORKER_VARIABLES
 
-BATCH = 32
-NETWORKS = (("musicrecnet", 128, None), ("vgg16", 128, 1), ("efficientnetv2-b0", 128, 3))
-
-
-def _seconds(work: Callable[[], object]) -> tuple[float, float]:
-    """Of the first time, and of the second."""
-    times = []
-    for _ in range(2):
-        began = time.perf_counter()
-        work()
-        if DEVICE == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    return times[0], times[1]
+_IMAGES = {"head": {"kind": "dense"}, "train": {"crops": "segments", "optimizer": "rmsprop", "lr": 1e-4}}
+_TUNED = {"image_size": peers.IMAGE_SIZE, "pool": "flatten"}
+# A preset's sections, by the kind of encoder.
+TRAINED = {
+    "samplecnn": {"encoder": RANDOM_SAMPLECNN, "head": {"kind": "contrastive"}, "augment": {"kind": "clmr"}},
+    "musicrecnet": _IMAGES | {"encoder": {"kind": "musicrecnet", "image_size": peers.IMAGE_SIZE}},
+    "vgg16": _IMAGES | {"encoder": _TUNED | {"kind": "vgg16", "free_blocks": 1}},
+    "efficientnetv2-b0": _IMAGES | {"encoder": _TUNED | {"kind": "efficientnetv2-b0", "free_blocks": 3}},
+}
+_NOTE = (
+    "The peer has its inputs ready in memory, applies no effects, and is scaled from single batches. It runs frozen "
+    "layers in every epoch, where genretui reads their output from the cache."
+)
 
 
-def ours(gtzan: str, settings: list[str], every: int) -> tuple[float, float, int, int]:
-    """The seconds of the first and the second epoch on a part of GTZAN, and its training and validation tracks."""
-    run = api.plan(
-        api.load_preset("gtzan-quick", [f"dataset.path={gtzan}", f"train.batch_size={BATCH}", *settings])
-    ).runs[0]
-    dataset = Dataset(
-        (*run.dataset.part("train")[::every], *(t for s in ("valid", "test") for t in run.dataset.part(s)[::every]))
-    )
-    compute = Compute("auto", psutil.cpu_count())
+def sections_of(inputs: Inputs, kind: str, **train: object) -> Table:
+    return TRAINED[kind] | {"train": TRAINED[kind].get("train", {}) | {"batch_size": _batch(inputs, kind)} | train}
+
+
+def _batch(inputs: Inputs, kind: str) -> int:
+    """In pre-training a track gives two clips."""
+    return inputs.size(16 if kind == "samplecnn" else 32, 2)
+
+
+def _ours(preset: api.Preset, most: int) -> tuple[float, int, int]:
+    """The seconds of an epoch on so many training tracks, and its training and validation clips."""
+    (run,), compute = api.plan(preset).runs, Compute("cpu", sides.CORES)
+    parts = zip(map(run.dataset.part, SPLITS), (most, most // 2, 1), strict=True)
+    dataset = Dataset(tuple(t for tracks, count in parts for t in tracks[:: max(1, len(tracks) // count)][:count]))
     kind = Pretraining if run.spec.is_pretraining else EndToEnd
     with compute.all_cores():
         trainee = kind(run.spec, dataset, Features(run.spec, run.weights, compute), lambda clips: None)
-        return *_seconds(trainee.train_epoch), len(dataset.part("train")), len(dataset.part("valid"))
+        seconds = warm(trainee.train_epoch, 0)
+    train, valid = (sum(len(clips_of(run.spec, t, trainee.lengths[t])) for t in dataset.part(s)) for s in SPLITS[:2])
+    return seconds, train, 0 if run.spec.is_pretraining else valid
 
 
-def plain_pretraining() -> float:
-    """Clips a second."""
-    model = nn.Sequential(SampleCNN(), nn.Linear(512, 512, False), nn.ReLU(), nn.Linear(512, 128, False)).train()
-    optimizer, views = torch.optim.Adam(model.to(DEVICE).parameters(), 3e-4), torch.randn(2 * BATCH, CLIP).to(DEVICE)
-
-    def step() -> None:
-        optimizer.zero_grad()
-        nt_xent(model(views), 0.5).backward()
-        optimizer.step()
-
-    return len(views) / _seconds(step)[1]
+@cache
+def _peer_clip_seconds(inputs: Inputs, kind: str) -> dict[str, tuple[float, float]]:
+    return {
+        precision: sides.peer(peers.clip_seconds, kind, precision, _batch(inputs, kind), inputs.seconds)
+        for precision in sides.peer(encoders.precisions)
+    }
 
 
-def _plain_encoder(kind: str) -> tuple[nn.Module, nn.Module]:
-    """The frozen layers and the free ones."""
-    if kind == "musicrecnet":
-        widths = ((3, 32), (32, 64), (64, 128))
-        rounds = ((nn.Conv2d(*w, 3), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True), nn.Dropout(0.25)) for w in widths)
-        return nn.Identity(), nn.Sequential(*(layer for layers in rounds for layer in layers))
-    if kind == "vgg16":
-        layers = timm.create_model("vgg16").features
-        return layers[:24], layers[24:]
-    net = timm.create_model("tf_efficientnetv2_b0")
-    return nn.Sequential(net.conv_stem, net.bn1, net.blocks[:3]), nn.Sequential(net.blocks[3:], net.conv_head, net.bn2)
+def peer_seconds(inputs: Inputs, kind: str, trained: int, scored: int) -> dict[str, float]:
+    """For so many clips, by the peer's name."""
+    return {
+        f"eager PyTorch, {precision}": trained * training + scored * scoring
+        for precision, (training, scoring) in _peer_clip_seconds(inputs, kind).items()
+    }
 
 
-def plain_epoch(kind: str, size: int, training: int, valid: int) -> float:
-    """Seconds, scaled from three batches of each part."""
-    (frozen, free), images = _plain_encoder(kind), torch.rand(3 * BATCH, 3, size, size)
-    dense = (nn.Flatten(), nn.LazyLinear(128), nn.ReLU(), nn.Dropout(0.3), nn.Linear(128, 128), nn.ReLU())
-    model = nn.Sequential(frozen.requires_grad_(False), free, *dense, nn.Linear(128, 10)).eval()
-    model(images[:1])
-    optimizer = torch.optim.RMSprop([p for p in model.to(DEVICE).parameters() if p.requires_grad], 1e-4, 0.9)
-    batches, labels = images.to(DEVICE).split(BATCH), torch.randint(10, (BATCH,)).to(DEVICE)
-
-    def train() -> None:
-        model.train(), frozen.eval()
-        for batch in batches:
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(model(batch), labels).backward()
-            optimizer.step()
-
-    validate = torch.no_grad()(lambda: [model.eval()(batch) for batch in batches])
-    return (_seconds(train)[1] * training + _seconds(validate)[1] * valid) / len(images)
+def epoch(inputs: Inputs, kind: str) -> Iterator[Row]:
+    preset = preset_of(dataset=inputs.table(inputs.music), **sections_of(inputs, kind))
+    seconds, train, valid = sides.ours(_ours, preset, inputs.size(48, 2))
+    others = {name: taken / train for name, taken in peer_seconds(inputs, kind, train, valid).items()}
+    feature = "pre-training, with CLMR's chain" if kind == "samplecnn" else f"encoder, {kind}, training at 128 px"
+    yield Row(feature, inputs.music, API, seconds / train, others, "clips", note=_NOTE)
 
 
-def _both_ways(function: Callable, *arguments: object) -> list[float]:
-    """With glibc's defaults, and with its malloc tuned."""
-    with with_variables(TUNED_MALLOC):
-        tuned = apart(function, *arguments)
-    return [apart(function, *arguments), tuned]
-
-
-def svm() -> float:
-    """Seconds for 43,200 segments of eight genres that overlap, as FMA small's nine tenths."""
-    rng, labels = np.random.default_rng(0), np.arange(43_200) % 8
-    x = np.maximum(0, rng.normal(0, 0.35, (8, 128))[labels] + rng.normal(size=(len(labels), 128))).astype(np.float32)
-    began = time.perf_counter()
-    fit_svm(Svm(), torch.from_numpy(x).to(DEVICE), labels, balanced=False)
-    return time.perf_counter() - began
-
-
-def main(gtzan: str) -> None:
-    settings = ["encoder.kind=samplecnn", "encoder.weights=random", "head.kind=contrastive", "augment.kind=clmr"]
-    with with_variables(WORKER_VARIABLES):
-        _, seconds, tracks, _ = apart(ours, gtzan, settings, 7)
-    rate, (plain, tuned) = 2 * tracks / seconds, _both_ways(plain_pretraining)
-    report(
-        "pre-training",
-        f"{rate:.1f} clips/s; plain {plain:.1f} ({rate / plain:.1f}×), tuned {tuned:.1f} ({rate / tuned:.1f}×)",
-    )
-    for kind, size, free in NETWORKS:
-        settings = [f"encoder.kind={kind}", f"encoder.image_size={size}", "head.kind=dense", "train.optimizer=rmsprop"]
-        settings += [f"encoder.free_blocks={free}", "encoder.pool=flatten", "train.lr=1e-4"] if free else []
-        with with_variables(WORKER_VARIABLES):
-            _, own, training, valid = apart(ours, gtzan, settings, 7)
-        plain, tuned = _both_ways(plain_epoch, kind, size, 6 * training, 6 * valid)
-        ratios = f"plain {plain:.2f} s ({plain / own:.1f}×), tuned {tuned:.2f} s ({tuned / own:.1f}×)"
-        report(f"{kind}, {size} px, an epoch of {6 * training} segments", f"{own:.2f} s; {ratios}")
-    with with_variables(WORKER_VARIABLES):
-        report("an SVM on 43,200 segments", f"{apart(svm):.0f} s")
-
-
-if __name__ == "__main__":
-    with scratch():
-        main(sys.argv[1])
+def cases(inputs: Inputs) -> Iterator[Case]:
+    return (partial(epoch, inputs, kind) for kind in TRAINED)
