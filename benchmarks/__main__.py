@@ -83,7 +83,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=groups)
     parser.add_argument("--gtzan", type=Path, metavar="DIR", help="GTZAN's folder; without it, its cases are skipped")
     parser.add_argument("--fma", type=Path, metavar="DIR", help="a folder with any of FMA's mp3s, to time decoding")
-    parser.add_argument("--only", default="", metavar="TEXT", help="only the cases with this in their name")
+    parser.add_argument("--only", action="append", metavar="TEXT", help="only cases so named; may be repeated")
     parser.add_argument("--quick", action="store_true", help="the smallest sizes, to check that the cases work")
     arguments = parser.parse_args()
     for group in set(arguments.groups) - {*DEFAULT, *SLOW}:
@@ -104,7 +104,7 @@ def main() -> int:
             began = time.perf_counter()
             for case in _cases_of(group, inputs):
                 name = ", ".join([f"{group}: {case.func.__name__}", *(str(a) for a in case.args if a is not inputs)])
-                if arguments.only not in name:
+                if not any(text in name for text in arguments.only or [""]):
                     continue
                 try:
                     for row in _rows_of(case, inputs):
@@ -123,7 +123,7 @@ def main() -> int:
         remarks += ["With --quick the sizes are not those named, and the figures mean nothing."] * arguments.quick
         print("", *remarks, sep="\n", flush=True)
     if not (rows or skipped or failed) and arguments.only:
-        sys.exit(f"no case has {arguments.only!r} in its name")
+        sys.exit(f"no case has {' or '.join(arguments.only)} in its name")
     return 1 if failed else 0
 
 
