@@ -172,7 +172,7 @@ def test_a_last_clip_is_never_alone_in_its_batch():
     assert [len(batch) for batch in batches_of(spec_with("train.batch_size=4"), 9, 0)] == [4, 5]
 
 
-@pytest.mark.parametrize(("genres", "most_precomputed"), [(2, 8000), (5, 8000), (5, 10)])
+@pytest.mark.parametrize(("genres", "most_precomputed"), [(2, 8000), (5, 8000), (5, 100), (5, 10), (2, 10)])
 def test_the_svm_is_scikit_learns(genres, most_precomputed, monkeypatch):
     monkeypatch.setattr(svm, "MOST_PRECOMPUTED", most_precomputed)
     table, parts = features()
@@ -180,6 +180,8 @@ def test_the_svm_is_scikit_learns(genres, most_precomputed, monkeypatch):
     ours = svm.svm_scores(svm.fit_svm(Svm(c=3), x, labels, balanced=True), unseen)
     theirs = SVC(C=3, break_ties=True, class_weight="balanced").fit(x.numpy(), labels)
     assert (ours.argmax(1).numpy() == theirs.predict(unseen.numpy())).mean() > 0.99
+    if genres > 2:
+        assert np.median(np.abs(ours.numpy() - theirs.decision_function(unseen.numpy()))) < 1e-3
     outcome = fit_and_score_svm(spec_with("head.kind=svm"), table, parts[0])
     np.testing.assert_allclose(outcome.probabilities["test"].sum(1), 1)
     assert outcome.scores[2]["accuracy"] > 0.9
