@@ -170,9 +170,13 @@ def test_the_published_checkpoint_is_downloaded_once(tmp_path, monkeypatch):
 def test_handcrafted_features_are_librosas_and_finite_for_silence():
     import librosa
 
+    from benchmarks.peers import handcrafted as by_librosa
+
     audio = clips(110_250)
     audio[3] = 0
     features = load(Handcrafted()).encode(audio)
     assert features.shape == (4, 117)
     assert features.isfinite().all()
     np.testing.assert_allclose(features[0, :20], librosa.feature.mfcc(y=audio[0].numpy()).mean(1), atol=1e-3)
+    theirs = [by_librosa.features(clip, *by_librosa.filter_banks()) for clip in audio.numpy()]
+    np.testing.assert_allclose(features, theirs, rtol=2e-3, atol=1e-3)
