@@ -30,7 +30,8 @@ FROZEN = {
 _CLIPS_OF_A_TRACK = 4
 _NOTE = (
     "The peer has its clips in memory, keeps no features, and takes its best batch size and precision. Its Whisper "
-    "hears just the clip, as genretui's does."
+    "hears just the clip, as genretui's does. The peak is the time that the network's products would take at the "
+    "rate of one large product."
 )
 
 
@@ -68,17 +69,25 @@ def peer_timings(inputs: Inputs, kind: str) -> list[peers.Timing]:
     return sorted(timings)
 
 
+@cache
+def _operation_seconds(inputs: Inputs, precision: str) -> float:
+    return sides.peer_on_each_core(peers.operation_seconds, precision, inputs.seconds)
+
+
 def encoder(inputs: Inputs, kind: str, asked: str) -> Iterator[Row]:
     seconds, precision, features = sides.ours(_ours, kind, asked, inputs.sample, 4 * inputs.seconds)
-    library, detail = "librosa on each core" if kind == "handcrafted" else "eager PyTorch", ""
+    library, details = "librosa on each core" if kind == "handcrafted" else "eager PyTorch", []
     timings = [one for one in peer_timings(inputs, kind) if precision == "bf16" or one.precision == "fp32"]
+    operations = max(one.operations for one in timings)
+    if least := operations and operations * _operation_seconds(inputs, precision):
+        details.append(f"{least / seconds:.0%} of the cores' peak")
     if kind == "samplecnn":
         exact = _plain_samplecnn(inputs)[0][: len(features)]
         errors = np.abs(features - exact) / (exact - exact.mean(0)).std()
-        detail = f"error {np.sqrt(np.mean(errors**2)):.1e} of the spread, at most {errors.max():.1e}"
-    name = f"encoder, {FROZEN[kind].get('model', kind)}, {precision}"
+        details.append(f"error {np.sqrt(np.mean(errors**2)):.1e} of the spread, at most {errors.max():.1e}")
+    name, detail = f"encoder, {FROZEN[kind].get('model', kind)}, {precision}", "; ".join(details)
     others = {f"{library}, {one.precision}": one.seconds for one in timings}
-    yield Row(name, inputs.music, API, seconds, others, "clips", note=_NOTE, detail=detail)
+    yield Row(name, inputs.music, API, seconds, others, "clips", note=_NOTE, detail=detail, least_seconds=least)
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:

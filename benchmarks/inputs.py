@@ -150,7 +150,7 @@ class Inputs:
             write_audio(folder / f"{style}/{number}.flac", stereo, 48_000)
 
     def _at_eight_speeds(self, styles: int) -> Iterator[tuple[str, int, int, np.ndarray, float]]:
-        for style, number in itertools.product(list(STYLES)[:styles], range(self.size(10, 3))):
+        for style, number in itertools.product(list(STYLES)[:styles], range(self.size(10, 6))):
             piece = synthesize(f"{style}/{number}")
             yield from ((style, number, speed, piece, SAMPLE_RATE / 1.06**speed) for speed in range(8))
 

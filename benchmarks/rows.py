@@ -21,6 +21,7 @@ class Row:
     is_limit: bool = False  # the peers do only a part that genretui cannot do without
     note: str = ""  # where the two sides do different work
     detail: str = ""  # whatever else was measured
+    least_seconds: float = 0  # what the hardware needs for the same arithmetic
 
     def figure(self, seconds: float) -> str:
         value, unit = (1 / seconds, f"{self.unit}/s") if self.unit else (seconds, "s")
@@ -38,6 +39,8 @@ class Row:
 
     @property
     def is_short(self) -> bool:
+        if self.least_seconds >= _AT_LIMIT * self.seconds:
+            return False
         return bool(self.peers) and self.ratio < (_AT_LIMIT if self.is_limit else GOAL)
 
     @property
@@ -67,6 +70,6 @@ def markdown(rows: Sequence[Row]) -> str:
         theirs = row.figure(row.peers[row.best]) if row.peers else ""
         lines.append([row.feature, row.input, row.interface, ours, name, theirs, row.verdict])
     short, compared = sum(row.is_short for row in rows), sum(bool(row.peers) for row in rows)
-    legend = f"▼ is under {GOAL}× a peer, or under {_AT_LIMIT}× a limit: {short} of {compared} rows."
+    legend = f"▼ is under {GOAL}× the peer and under {_AT_LIMIT:.0%} of any limit: {short} of {compared} rows."
     table = (f"| {' | '.join(cells)} |" for cells in lines)
     return "\n".join([*table, "", legend, "", *(f"{number}. {note}" for number, note in enumerate(notes, 1))])

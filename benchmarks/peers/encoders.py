@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import warm
 from genre_engine import SAMPLE_RATE
@@ -22,6 +23,7 @@ class Timing(NamedTuple):
     seconds: float  # for a clip
     precision: str
     batch: int
+    operations: int = 0  # of a clip's convolutions and matrix products
 
 
 def precisions() -> list[str]:
@@ -71,7 +73,16 @@ def _whisper(dtype: torch.dtype) -> Encode:
     return encode
 
 
-@torch.inference_mode()
+def operation_seconds(precision: str, seconds: float) -> float:
+    """Within a large matrix product, or a convolution if that is faster."""
+    x, kernels = torch.randn(4, 256, 28, 28), torch.randn(256, 256, 3, 3)
+    x, kernels = (one.to(DTYPES[precision], memory_format=torch.channels_last) for one in (x, kernels))
+    matrix = torch.randn(1024, 1024, dtype=DTYPES[precision])
+    products = warm(lambda: matrix @ matrix, seconds / 2) / (2 * 1024**3)
+    return min(products, warm(lambda: torch.conv2d(x, kernels), seconds / 2) / (2 * 4 * 26**2 * kernels.numel()))
+
+
+@torch.no_grad()
 def timing(kind: str, precision: str, clips: np.ndarray, seconds: float) -> Timing:
     build = {"samplecnn": samplecnn, "transformers": _whisper}.get(kind) or partial(_on_images, _TIMM[kind])
     encode, audio = build(DTYPES[precision]), torch.from_numpy(clips)
@@ -80,4 +91,7 @@ def timing(kind: str, precision: str, clips: np.ndarray, seconds: float) -> Timi
         return warm(partial(encode, audio[:batch]), seconds) / batch
 
     batch = min((size for size in (1, 4, 16) if size <= len(clips)), key=partial(clip_seconds, seconds=seconds / 6))
-    return Timing(clip_seconds(batch, seconds), precision, batch)
+    with FlopCounterMode(display=False) as counter:
+        encode(audio[:1])
+    with torch.inference_mode():
+        return Timing(clip_seconds(batch, seconds), precision, batch, counter.get_total_flops())
