@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint wheel screenshots
+.PHONY: install demo test lint wheel bench gpu screenshots
 
 install: $(READY)
 
@@ -26,6 +26,16 @@ test: lint
 
 wheel: $(READY)
 	$(BIN)/python scripts/check_wheel.py
+
+# The peers ask for an older soxr, so they get an environment of their own.
+bench: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/bench
+	$(BIN)/uv pip install --quiet --python .venv/bench --compile-bytecode --editable '.[dev]' --group peers
+	.venv/bench/bin/python -m benchmarks $(CASES) $(if $(GTZAN),--gtzan $(GTZAN)) $(if $(FMA),--fma $(FMA))
+
+gpu: $(READY)
+	$(BIN)/pytest -m gpu --numprocesses 4 tests/gpu
+	$(BIN)/python -m benchmarks.gpu
 
 screenshots: $(READY)
 	$(BIN)/python -m scripts.screenshots $(GTZAN)

@@ -19,7 +19,7 @@ from genre_engine.audio.synthesis import synthesize
 from genre_engine.cache import clear
 from genre_engine.datasets.tracks import SYNTHETIC
 from genretui import api
-from genretui.jobs.submit import WORKER_VARIABLES
+from genretui.jobs.launch import WORKER_VARIABLES
 
 _MORE_WORK = (
     "librosa only decodes, in processes that have already started, and is timed on a sample. genretui starts its "

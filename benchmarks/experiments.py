@@ -30,8 +30,8 @@ from genre_engine.datasets.tracks import SPLITS
 from genre_engine.spec.heads import NetworkSpec, SvmSettings
 from genre_engine.training.clips import clips_of
 from genretui import api
+from genretui.jobs.launch import WORKER_VARIABLES
 from genretui.jobs.planner import PlannedRun
-from genretui.jobs.submit import WORKER_VARIABLES
 
 EACH_EFFECT, EACH_ENCODER, EACH_HEAD = "every effect", "every encoder", "every head"
 PRETRAINING, SMALL_GRID, TWO_HEADS, LARGE_GRID = "pre-training", "4 cells", "2 heads", "a grid"

@@ -17,8 +17,8 @@ from genre_engine import SAMPLE_RATE
 from genre_engine.audio.synthesis import STYLES, synthesize
 from genretui import api
 from genretui.jobs.cards import visible_cards
+from genretui.jobs.launch import default_threads
 from genretui.jobs.queue import all_jobs
-from genretui.jobs.submit import default_threads
 from genretui.store.lines import Tail
 
 SIZES = {"train": 443, "valid": 197, "test": 290}

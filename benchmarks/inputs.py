@@ -22,7 +22,7 @@ from genre_engine.spec.base import Table
 from genre_engine.spec.datasets import Demo, Folder
 from genre_engine.spec.run import RunSpec
 from genretui import api
-from genretui.jobs.submit import default_threads
+from genretui.jobs.launch import default_threads
 
 T = TypeVar("T")
 DEMO, GTZAN, TEN_TIMES, FMA = "demo", "GTZAN", "10 × GTZAN", "FMA's mp3s"

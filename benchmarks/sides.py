@@ -10,7 +10,7 @@ from typing import TypeVar
 import psutil
 
 from benchmarks.bench import TUNED_MALLOC, with_variables
-from genretui.jobs.submit import WORKER_VARIABLES, default_threads
+from genretui.jobs.launch import WORKER_VARIABLES, default_threads
 
 T = TypeVar("T")
 CORES = default_threads()

@@ -27,7 +27,7 @@ class Timing(NamedTuple):
 
 
 def precisions() -> list[str]:
-    threads, has_bf16 = torch.get_num_threads(), Compute("cpu", 1).has_bf16
+    threads, has_bf16 = torch.get_num_threads(), Compute("cpu", 1).precision == "bf16"
     torch.set_num_threads(threads)
     return ["fp32", "bf16"] if has_bf16 else ["fp32"]
 

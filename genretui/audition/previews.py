@@ -31,6 +31,7 @@ class Request:
     samples: int | None = PREVIEW_SAMPLES  # None is the whole track
     normalize: str = "off"
     is_padded: bool = True  # a track shorter than `samples` ends in silence, as it does for an encoder
+    is_measured: bool = True  # or its takes have no loudness and no mel, whose libraries take a second to import
 
     @property
     def crop(self) -> "Request":

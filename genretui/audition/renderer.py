@@ -2,17 +2,16 @@
 
 import contextlib
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import numpy as np
-import pyloudnorm
 import torch
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio.cache import audio_of
 from genre_engine.audio.crops import random_start
 from genre_engine.audio.decode import UnreadableAudio
-from genre_engine.audio.mel import TOP_DB, MelDecibels
 from genre_engine.augment.batch import augment
 from genre_engine.augment.draws import draw_steps
 from genre_engine.errors import InputError, cause_of
@@ -20,17 +19,31 @@ from genretui.audition.previews import Preview, Request, Samples, Take
 from genretui.child import parent_connection
 
 _MEL_SAMPLES = 60 * SAMPLE_RATE
-_mel, _meter = MelDecibels(), pyloudnorm.Meter(SAMPLE_RATE)
 
 
-def _take(audio: Samples) -> Take:
-    # BS.1770 measures blocks of 0.4 s, so a shorter take is repeated.
-    with np.errstate(divide="ignore"):
-        loudness = _meter.integrated_loudness(np.resize(audio, max(len(audio), SAMPLE_RATE)))
-    mel = _mel(torch.from_numpy(audio[None, :_MEL_SAMPLES]))[0].numpy() / TOP_DB + 1
+@cache
+def _meter() -> Callable[[Samples], tuple[float | None, Samples]]:
+    """It gives a take's loudness and its mel."""
+    import pyloudnorm
+
+    from genre_engine.audio.mel import TOP_DB, MelDecibels
+
+    decibels, meter = MelDecibels(), pyloudnorm.Meter(SAMPLE_RATE)
+
+    def measure(audio: Samples) -> tuple[float | None, Samples]:
+        # BS.1770 measures blocks of 0.4 s, so a shorter take is repeated.
+        with np.errstate(divide="ignore"):
+            loudness = float(meter.integrated_loudness(np.resize(audio, max(len(audio), SAMPLE_RATE))))
+        mel = decibels(torch.from_numpy(audio[None, :_MEL_SAMPLES]))[0].numpy() / TOP_DB + 1
+        return loudness if math.isfinite(loudness) else None, mel * audio.any()
+
+    return measure
+
+
+def _take(audio: Samples, request: Request) -> Take:
+    loudness, mel = _meter()(audio) if request.is_measured else (None, np.zeros((0, 0), np.float32))
     size = np.abs(audio)
-    level = float(loudness) if math.isfinite(loudness) else None
-    return Take(audio, float(size.max()), level, float((size >= 1).mean()), mel * audio.any())
+    return Take(audio, float(size.max()), loudness, np.count_nonzero(size >= 1) / len(size), mel)
 
 
 @lru_cache(maxsize=1)
@@ -38,7 +51,8 @@ def _original(request: Request) -> tuple[int, Take]:
     audio = audio_of(request.track)
     length = request.samples or len(audio)
     start = random_start(len(audio), length, request.seed, request.track.digest, request.view)
-    return start, _take(audio.clip(start, length if request.is_padded else min(length, len(audio)), request.normalize))
+    clip = audio.clip(start, length if request.is_padded else min(length, len(audio)), request.normalize)
+    return start, _take(clip, request)
 
 
 @torch.inference_mode()
@@ -53,7 +67,7 @@ def render(request: Request) -> Preview:
     augmented = augment(torch.from_numpy(original.audio[None]), [steps])[0].numpy()
     if not np.isfinite(augmented).all():
         raise InputError("these settings overflow the audio; use less gain")
-    return Preview(request, start, steps, original, _take(augmented))
+    return Preview(request, start, steps, original, _take(augmented, request))
 
 
 def main() -> None:

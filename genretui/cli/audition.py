@@ -63,7 +63,8 @@ def audition(
         )
     samples = round(seconds * SAMPLE_RATE) if seconds and seconds > 0 else PREVIEW_SAMPLES if preset else None
     track = track_from(file)
-    requests = [Request(track, one, seed, view, samples) for one in distinct_sounds(augments)]
+    is_measured = match_loudness or output is None
+    requests = [Request(track, one, seed, view, samples, is_measured=is_measured) for one in distinct_sounds(augments)]
     with api.Audition() as session:
         session.set_matched(match_loudness)
         if output is None:

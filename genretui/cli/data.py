@@ -46,7 +46,7 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Decode a data set and report its genres, formats, bad files, duplicates and leaks."""
-    from genretui.jobs.submit import WORKER_VARIABLES, default_threads
+    from genretui.jobs.launch import WORKER_VARIABLES, default_threads
 
     # multiprocessing starts the decoders with `python -c`, which would import a signal.py from the working folder.
     os.environ.update(WORKER_VARIABLES, PYTHONSAFEPATH="1")

@@ -12,7 +12,7 @@ from genre_engine.datasets.tracks import Track
 from genre_engine.errors import InputError, cause_of
 from genretui.child import Child
 from genretui.jobs.catalog import Catalog
-from genretui.jobs.submit import WORKER_VARIABLES, default_threads
+from genretui.jobs.launch import WORKER_VARIABLES, default_threads
 from genretui.store.experiments import Experiment
 from genretui.store.layout import FORMAT, Store
 

@@ -17,7 +17,7 @@ from genre_engine.spec.run import RunSpec
 from genre_engine.spec.slurm import slurm_of
 from genretui.jobs.catalog import Catalog
 from genretui.jobs.control import tidy_queue
-from genretui.jobs.launch import WORKER_VARIABLES, Here, OnSlurm, default_threads
+from genretui.jobs.launch import Here, OnSlurm
 from genretui.jobs.planner import Plan, PlannedRun, plan_runs, runs_to_json
 from genretui.jobs.queue import Job, queued_jobs
 from genretui.jobs.saved_splits import save_split
@@ -37,8 +37,6 @@ from genretui.store.locks import lock, try_lock
 from genretui.store.personal import remember_store
 from genretui.store.runs import SETTLED, DamagedRun, NewerRun, RunFolder
 from genretui.store.summary import ACTIVE
-
-__all__ = ["WORKER_VARIABLES", "default_threads", "resume", "submit"]
 
 
 def submit(

@@ -47,7 +47,12 @@ def work(job: Job, tasks: Sequence[Task], card: Card | None, monitor: Monitor) -
     monitor.card, monitor.state.slot, monitor.state.waiting_for = card, card.uuid if card else CPU, "its turn to train"
     monitor.state.stage, monitor.state.serving = "load", [run.id for run in tasks[0].runs]
     monitor.publish()
-    from genretui.jobs.executor import Executor  # torch must not start before it has its card
+    from genre_engine.audio.survey import decoding_meanwhile
+
+    # Importing torch takes seconds on one core, and must not start before the worker has its card.
+    first = next(task for task in tasks if task.stage == "decode")
+    with decoding_meanwhile(first.tracks if len(job.workers) == 1 else (), max(1, job.threads - 1)):
+        from genretui.jobs.executor import Executor
 
     executor = Executor(job, monitor)
     while remaining := _remaining(job, tasks, monitor):

@@ -1,11 +1,12 @@
 """Decoding all of a data set, and what that shows: bad files, tags, formats and copies."""
 
+import contextlib
 import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 
 from genre_engine.audio.cache import decoded
@@ -34,8 +35,10 @@ def _decode_chunk(tracks: Sequence[Track]) -> int:
     return len(tracks)
 
 
-def decode_all(tracks: Sequence[Track], processes: int) -> Iterator[int]:
+def decode_all(tracks: Sequence[Track], processes: int) -> Generator[int]:
     """Yields how many more are done. PyAV holds the GIL, hence processes."""
+    if not tracks:
+        return
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent)
     ahead: deque[Future[int]] = deque()
     try:
@@ -46,6 +49,23 @@ def decode_all(tracks: Sequence[Track], processes: int) -> Iterator[int]:
         yield from (future.result() for future in ahead)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def decoding_meanwhile(tracks: Sequence[Track], processes: int) -> Iterator[None]:
+    """For as long as the block takes. `survey` does the rest, and meets any failure again."""
+    over = threading.Event()
+
+    def decode() -> None:
+        with contextlib.suppress(Exception), contextlib.closing(decode_all(undecoded(tracks), processes)) as steps:
+            any(over.is_set() for _ in steps)
+
+    (thread := threading.Thread(target=decode, daemon=True)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 def survey(tracks: Sequence[Track], processes: int, progress: Callable[[int], object] = lambda done: None) -> Findings:
