@@ -59,7 +59,7 @@ def checking(inputs: Inputs, name: str, interface: str) -> Iterator[Row]:
 
 
 def first_decode(inputs: Inputs, name: str) -> Iterator[Row]:
-    """Without the search, for which FMA's few clips would all be copies."""
+    """Without the search for copies."""
     inputs.path(name)
     clear(["audio", "listings"])
     with with_variables(WORKER_VARIABLES):
@@ -82,7 +82,7 @@ def demo_set(inputs: Inputs) -> Iterator[Row]:
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
-    yield from (partial(demo_set, inputs), partial(first_decode, inputs, FMA))
+    yield from (partial(demo_set, inputs), *(partial(first_decode, inputs, name) for name in (FMA, GTZAN, LONG)))
     yield from (partial(checking, inputs, LONG, interface) for interface in (CLI, TUI, API))
     # Each empties the cache, so the largest comes last and stays decoded for the later groups.
     for name, interface in ((MANY_GENRES, TUI), (TWO_GENRES, API), (GTZAN, CLI), (TEN_TIMES, CLI)):

@@ -35,7 +35,7 @@ def _by_api(run: str, first: str, files: list[str]) -> float:
 
 def predicting(inputs: Inputs, name: str, count: int, interface: str) -> Iterator[Row]:
     first, *files = inputs.files(name, 1 + inputs.size(count, 1))
-    run, (_, precision, batch) = _trained(inputs), encoders.peer_timings(inputs, "samplecnn")[0]
+    run, (_, precision, batch, _) = _trained(inputs), encoders.peer_timings(inputs, "samplecnn")[0]
     with with_variables({"GENRETUI_CACHE": f"{inputs.own}/cache"}):
         seconds = timed("predict", run, *files) if interface == CLI else _by_api(run, first, files)
     if interface == CLI:

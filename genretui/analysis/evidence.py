@@ -5,12 +5,14 @@ import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from genre_engine.datasets.groups import artist_key
 from genre_engine.datasets.tracks import fold_digest
+from genre_engine.sheets import to_cell
 from genre_engine.training.scoring import Counts, confusion_matrix, f1_by_genre
 from genretui.analysis.statistics import Values
 from genretui.store.layout import Store
@@ -22,7 +24,7 @@ from genretui.store.summary import Run
 class Answers:
     """One run's, for one split. Genres are numbers."""
 
-    tracks: Sequence[str]
+    tracks: Sequence[str]  # as cells of the file
     labels: Counts
     predicted: Counts
 
@@ -36,24 +38,26 @@ class Exam:
         self.genres: Sequence[str] = record["genres"]
         self.folded: str | None = record["folded"]
         self.folds = list(range(1, run.section("dataset")["folds"] + 1)) if self.folded else [0]
-        self._numbers = {genre: number for number, genre in enumerate(self.genres)}
+        self._numbers = {name: number for number, genre in enumerate(self.genres) for name in (genre, to_cell(genre))}
         self._read: dict[str, dict[str, Answers]] = {}
 
     def answers(self, run: Run) -> Mapping[str, Answers]:
         if run.id not in self._read:
             folder = RunFolder(self.store, run.id)
             try:
-                self._read[run.id] = {
-                    split: Answers(tracks, *(np.array([self._numbers[genre] for genre in own]) for own in genres))
-                    for split, (tracks, *genres) in folder.read_answers().items()
-                }
-                if [len(self._read[run.id][s].tracks) for s in ("valid", "test")] != [
-                    (s or {})["count"] for s in (run.valid, run.test)
-                ]:
-                    raise ValueError("it has not one row for each track")
-            except (KeyError, ValueError) as error:
+                with folder.open_predictions() as file:  # NumPy passes over the probabilities, and csv would not
+                    rows = np.loadtxt(file, object, None, ",", usecols=range(4), ndmin=2, quotechar='"')
+                scores = {"valid": run.valid, "test": run.test}
+                self._read[run.id] = {split: self._part(rows, split, own or {}) for split, own in scores.items()}
+            except (OSError, KeyError, ValueError) as error:
                 raise folder.damaged(error, folder.predictions.name) from error
         return self._read[run.id]
+
+    def _part(self, rows: NDArray[np.object_], split: str, scores: Mapping[str, Any]) -> Answers:
+        tracks, _, *genres = rows[rows[:, 1] == split].T.tolist()
+        if len(tracks) != scores["count"]:
+            raise ValueError("it has not one row for each track")
+        return Answers(tracks, *(np.fromiter(map(self._numbers.__getitem__, own), np.int64) for own in genres))
 
     def groups(self, tracks: int) -> NDArray[np.intp]:
         """A number for each test track, which those of one artist share, by the splits that experiments keep."""

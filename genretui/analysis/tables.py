@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from genre_engine.sheets import from_cell
 from genre_engine.spec.plugins import without_folders
 from genre_engine.training.scoring import Counts
 from genretui.analysis.cells import cells_of
@@ -251,7 +252,8 @@ def two_runs(store: Store, first: Run, second: Run) -> list[Table]:
     if first.data == second.data and one.tracks == other.tracks:
         genres, apart = exams[0].genres, np.flatnonzero(one.predicted != other.predicted).tolist()
         rows = [
-            [*(genres[own[at]] for own in (one.labels, one.predicted, other.predicted)), one.tracks[at]] for at in apart
+            [*(genres[own[at]] for own in (one.labels, one.predicted, other.predicted)), from_cell(one.tracks[at])]
+            for at in apart
         ]
         right = [int((own.predicted == own.labels)[apart].sum()) for own in (one, other)]
         title = f"They disagree on {len(apart):,} of {len(one.tracks):,} test tracks"

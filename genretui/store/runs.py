@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from genre_engine.errors import InputError, cause_of
 from genre_engine.files import write_atomic
@@ -154,29 +154,17 @@ class RunFolder:
         header = (*columns, *(f"p({genre})" if genre in columns else genre for genre in genres))
         write_atomic(self.predictions, to_csv([header, *rows]))
 
-    def _rows(self) -> list[list[str]]:
-        with self.predictions.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            return list(csv.reader(file))[1:]
+    def open_predictions(self) -> TextIO:
+        return self.predictions.open(encoding="utf-8-sig", errors="surrogateescape", newline="")
 
     def read_predictions(self) -> list[Prediction]:
         try:
-            return [
-                Prediction(*map(from_cell, (track, split, label, predicted)), [float(v) for v in rest])  # type: ignore
-                for track, split, label, predicted, *rest in self._rows()
-            ]
+            with self.open_predictions() as file:
+                return [
+                    Prediction(*map(from_cell, (track, split, label, predicted)), [float(v) for v in rest])  # type: ignore
+                    for track, split, label, predicted, *rest in list(csv.reader(file))[1:]
+                ]
         except (OSError, ValueError, csv.Error) as error:
-            raise self.damaged(error, self.predictions.name) from error
-
-    def read_answers(self) -> dict[str, list[list[str]]]:
-        """For each split, its tracks, their labels and the predicted genres. Far quicker than all the predictions."""
-        try:
-            rows = self._rows()
-            by_split = {split: [row for row in rows if row[1] == split] for split in ("valid", "test")}
-            return {
-                split: [[from_cell(row[at]) if row[at][:1] == "'" else row[at] for row in own] for at in (0, 2, 3)]
-                for split, own in by_split.items()
-            }
-        except (OSError, IndexError, csv.Error) as error:
             raise self.damaged(error, self.predictions.name) from error
 
     def remove(self) -> None:

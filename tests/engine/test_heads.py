@@ -12,6 +12,7 @@ from torch import nn
 from genre_engine.compute import Compute
 from genre_engine.heads import svm
 from genre_engine.keys import keyed_generator
+from genre_engine.onednn import affine
 from genre_engine.spec.heads import Svm
 from genre_engine.spec.preset import Preset
 from genre_engine.training.epochs import batches_of, kept_model, train_epoch
@@ -200,3 +201,12 @@ def test_scores_are_scikit_learns_and_scipys():
     assert scores["accuracy_interval"] == pytest.approx(list(wilson))
     low, high = scores["macro_f1_interval"]
     assert low < scores["macro_f1"] < high < low + 0.13
+
+
+@pytest.mark.parametrize("heads", [1, 3])
+def test_a_wide_layer_has_torchs_values_and_gradients(heads):
+    torch.manual_seed(0)
+    given = [torch.randn(heads, *shape, requires_grad=True) for shape in ((200, 300), (200,), (300, 7))]
+    ours, theirs = affine(*given), given[0] @ given[2] + given[1][..., None]
+    found = [(output, *torch.autograd.grad(output.sin().sum(), given)) for output in (ours, theirs)]
+    torch.testing.assert_close(*found, atol=2e-3, rtol=0)

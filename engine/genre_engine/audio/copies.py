@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ _WINDOW, _SLACK = 16_380, SAMPLE_RATE // 10  # short, since two transfers of a t
 _LEAST_OVERLAP = 5 * SAMPLE_RATE
 # Unrelated music stays under 0.2, and another transfer of a recording can be as low as 0.4. Signs are weaker evidence.
 _ALIKE_BY_LANDMARKS, _ALIKE_BY_SIGNS = 0.35, 0.6
+_hann = lru_cache(maxsize=4)(np.hanning)
 
 
 def _stretches(first: Audio, second: Audio, lag: int) -> Iterator[tuple[int, int]]:
@@ -39,21 +41,24 @@ def _stretches(first: Audio, second: Audio, lag: int) -> Iterator[tuple[int, int
         yield int(places.min()), int(places.max())
 
 
-def _correlation(first: Audio, second: Audio, lag: int, start: int, end: int) -> float:
-    """Of the waveforms, as the median of up to nine places.
+def _is_alike(first: Audio, second: Audio, lag: int, start: int, end: int, least: float) -> bool:
+    """Whether the waveforms' median correlation, over up to nine places, is above `least`.
 
     Spectra are half whitened, so that one loud tone in common does not count as the same recording.
     """
-    size, found = min(_WINDOW, end - start), []
-    for at in np.linspace(start, end - size, min(9, (end - start) // size)).astype(int).tolist():
+    size, found = min(_WINDOW, end - start), list[float]()
+    places = np.linspace(start, end - size, min(9, (end - start) // size)).astype(int).tolist()
+    for at in places:
+        if 2 * max(above := sum(value > least for value in found), len(found) - above) > len(places):
+            break
         slow = np.stack([marks.slowed(first.clip(at, size, "peak")), marks.slowed(second.clip(at - lag, size, "peak"))])
         if (slow.std(1) > 1e-3).any():
-            spectra = np.fft.rfft(slow * np.hanning(slow.shape[1]), length := 1 << slow.shape[1].bit_length())
+            spectra = np.fft.rfft(slow * _hann(slow.shape[1]), length := 1 << slow.shape[1].bit_length())
             spectra /= np.sqrt(np.abs(spectra) + 1e-12)
             by_lag = np.abs(np.fft.ifft(spectra[0] * spectra[1].conj(), length, norm="forward"))
             reach, norms = _SLACK // marks.SLOWER, np.linalg.norm(spectra, axis=1)
             found.append(max(by_lag[:reach].max(), by_lag[-reach:].max()) / (norms.prod() + 1e-12))
-    return float(np.median(found)) if found else 0
+    return bool(found and np.median(found) > least)
 
 
 def _same_start(signs: NDArray[np.int8]) -> Iterator[Pair]:
@@ -124,6 +129,6 @@ def find_copies(tracks: Sequence[Track], tick: Callable[[], object] = lambda: No
         one, other = tracks[first], tracks[second]
         if groups.root(one.digest) != groups.root(other.digest):
             pair = audio_of(one), audio_of(other), lag
-            if any(_correlation(*pair, *ends) > least for ends in _stretches(*pair)):
+            if any(_is_alike(*pair, *ends, least) for ends in _stretches(*pair)):
                 groups.join(one.digest, other.digest)
     return groups.joined()

@@ -54,8 +54,8 @@ def landmarks_of(slow: Samples) -> NDArray[np.void]:
     """Each three successive peaks of the spectrogram, keyed by their frequencies and the gaps between them."""
     power = _power(slow, _PEAK_SIZE, LANDMARK_HOP // SLOWER, _PEAK_BINS)
     power *= np.arange(_PEAK_BINS.start, _PEAK_BINS.stop, dtype=np.float32)  # or the bass would have most peaks
-    is_peak = (power == _greatest_near(_greatest_near(power).T).T) & (power > 1e-6 * power.max())
-    frames, bins = np.nonzero(is_peak)
+    is_peak = (power == _greatest_near(_greatest_near(power).T.copy()).T) & (power > 1e-6 * power.max())
+    frames, bins = np.divmod(np.flatnonzero(is_peak), power.shape[1])
     gaps = np.minimum(np.diff(frames), 15)
     marks = np.empty(max(0, len(frames) - 2), LANDMARK)
     marks["key"] = bins[:-2] | bins[1:-1] << 8 | bins[2:] << 16 | gaps[:-1] << 24 | gaps[1:] << 28

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.augment import vocoder
@@ -15,22 +17,19 @@ from genre_engine.transfer import sent
 Gaussian = Callable[[int], Tensor]
 
 
-def _rms(audio: Tensor) -> Tensor:
-    return audio.square().mean(1, keepdim=True).sqrt()
-
-
 def _at_level_of(original: Tensor, changed: Tensor) -> Tensor:
-    return changed * (_rms(original) / _rms(changed).clamp_min(1e-20))
+    before, after = (torch.linalg.vector_norm(audio, dim=1, keepdim=True) for audio in (original, changed))
+    return torch.mul(changed, before / after.clamp_min(1e-18))
 
 
 def distortion(audio: Tensor, amount: Tensor) -> Tensor:
-    return torch.where(amount > 0, _at_level_of(audio, torch.tanh((1 + 20 * amount) * audio)), audio)
+    half_tanh = ((2 + 40 * amount) * audio).sigmoid_().sub_(0.5)  # torch's own tanh takes nine times as long
+    return torch.lerp(audio, _at_level_of(audio, half_tanh), amount.sign())
 
 
 def compression(audio: Tensor, threshold_db: Tensor, ratio: Tensor) -> Tensor:
     threshold = 10 ** (threshold_db / 20)
-    below = audio.clamp(-threshold, threshold)
-    return below + (audio - below) / ratio
+    return audio.minimum(threshold).maximum(-threshold).lerp_(audio, 1 / ratio)
 
 
 def radio(audio: Tensor, low_hz: Tensor, high_hz: Tensor, noise: Tensor, gaussian: Gaussian) -> Tensor:
@@ -55,9 +54,10 @@ def filter(audio: Tensor, highpass_hz: Tensor | None = None, lowpass_hz: Tensor 
 
 
 def delay(audio: Tensor, delay_ms: Tensor) -> Tensor:
-    lag = (delay_ms.double() * SAMPLE_RATE / 1000).round().long()
-    earlier = torch.arange(audio.shape[1], device=audio.device) - lag
-    return (audio + 0.5 * audio.gather(1, earlier.clamp_min(0)) * (earlier >= 0)) / 2
+    lags = [min(round(ms * SAMPLE_RATE / 1000), audio.shape[1]) for (ms,) in delay_ms.tolist()]
+    echoes = functional.pad(audio, (max(lags), 0))
+    late = torch.stack([echo[max(lags) - lag :][: audio.shape[1]] for echo, lag in zip(echoes, lags, strict=True)])
+    return late.mul_(0.25).add_(audio, alpha=0.5)
 
 
 def pitch(audio: Tensor, semitones: Tensor) -> Tensor:
@@ -78,18 +78,30 @@ def formant(audio: Tensor, semitones: Tensor) -> Tensor:
 def _outside(places: Tensor, share: Tensor, position: Tensor) -> Tensor:
     """Which of `places`, from 0 to 1, a mask leaves."""
     start = position * (1 - share)
-    return (places < start) | (places >= start + share)
+    # Signs stay floats, which a CPU goes through several times as fast as booleans.
+    return (start - places).sign_().relu_().add_(1).sub_((start + share - places).sign_().relu_())
+
+
+@lru_cache(maxsize=4)
+def _times(length: int, device: torch.device) -> Tensor:
+    return torch.arange(length, device=device) / length
+
+
+@lru_cache(maxsize=4)
+def _mels(size: int, device: torch.device) -> Tensor:
+    """Of each bin of an FFT, from 0 to just under 1."""
+    kilohertz = torch.fft.rfftfreq(size, 1000 / SAMPLE_RATE, device=device)
+    mels = torch.where(kilohertz < 1, 15 * kilohertz, 15 + 27 * kilohertz.log() / math.log(6.4))  # Slaney's
+    return mels / mels[-1] * (1 - 1e-6)
 
 
 def time_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
-    return audio * _outside(torch.arange(audio.shape[1], device=audio.device) / audio.shape[1], share, position)
+    return audio * _outside(_times(audio.shape[1], audio.device), share, position)
 
 
 def frequency_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
     size = power_of_two(audio.shape[1])
-    kilohertz = torch.fft.rfftfreq(size, 1000 / SAMPLE_RATE, device=audio.device)
-    mels = torch.where(kilohertz < 1, 15 * kilohertz, 15 + 27 * kilohertz.log() / math.log(6.4))  # Slaney's
-    kept = _outside(mels / mels[-1] * (1 - 1e-6), share, position)
+    kept = _outside(_mels(size, audio.device), share, position)
     masked: Tensor = torch.fft.irfft(torch.fft.rfft(audio, size) * kept, size)
     return masked[:, : audio.shape[1]]
 
@@ -104,11 +116,11 @@ def reverb(audio: Tensor, reverberance: Tensor, damping: Tensor, room_size: Tens
     decay = -math.log(1000) * falls.clamp(0, 1)
     white = gaussian(length)
     coarse = white.view(len(white), 1, -1, 8).mean(3)  # what lies under about 1.4 kHz
-    bass = torch.nn.functional.interpolate(coarse, length, mode="linear")[:, 0]
+    bass = functional.interpolate(coarse, length, mode="linear")[:, 0]
     tail = (bass * decay.exp() + (white - bass) * (decay * (1 + 4 * damping / 100)).exp()) * (falls >= 0) * (falls < 1)
     tail *= (0.15 + 0.75 * reverberance / 100) / tail.norm(dim=1, keepdim=True)
     return _at_level_of(audio, audio + convolve(audio, tail))
 
 
 # These get their values on the host, since they size their work by them and must not wait for a card to learn them.
-SIZED_BY_VALUES = (radio, filter, pitch, stretch, reverb)
+SIZED_BY_VALUES = (radio, filter, delay, pitch, stretch, reverb)

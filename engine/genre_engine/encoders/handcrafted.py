@@ -39,7 +39,7 @@ def handcrafted(audio: Tensor) -> Tensor:
 
 
 def _floored(decibels: Values) -> Values:
-    return np.maximum(decibels, decibels.max() - TOP_DB)
+    return decibels.clip(decibels.max() - TOP_DB)
 
 
 def _normalized(values: Values) -> Values:

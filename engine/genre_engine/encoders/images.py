@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from genre_engine.audio.mel import MelDecibels, mel_images
+from genre_engine.onednn import FrozenConvolution
 from genre_engine.spec.encoders import EfficientNet, Vgg
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -56,14 +57,26 @@ def split(plain: nn.Module, free_blocks: int) -> tuple[nn.Sequential, nn.Sequent
     return part(names[:cut]), part(names[cut:])
 
 
+class _SamePadded(FrozenConvolution):
+    """For timm's convolution that pads by its input's size, as TensorFlow does."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        from timm.layers.padding import pad_same
+
+        return super().forward(pad_same(x, list(self.weight.shape[2:]), list(self._stride)))
+
+
 def _folded(plain: nn.Module) -> nn.Module:
-    """A copy in which each of timm's batch norms is part of the convolution before it."""
+    """A copy in which each convolution has taken in the batch norm and the activation that follow it."""
     folded = copy.deepcopy(plain)
     for parent in list(folded.modules()):
         for (name, module), (next_name, following) in itertools.pairwise(list(parent.named_children())):
-            if isinstance(module, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
-                setattr(parent, name, fuse_conv_bn_eval(module, following))
-                setattr(parent, next_name, following.act)
+            if isinstance(module, nn.Conv2d) and isinstance(following, nn.BatchNorm2d | nn.ReLU | nn.SiLU):
+                if isinstance(following, nn.BatchNorm2d):
+                    module, following = fuse_conv_bn_eval(module, following), following.get_submodule("act")
+                kind = FrozenConvolution if type(module) is nn.Conv2d else _SamePadded
+                setattr(parent, name, kind(module, following))
+                setattr(parent, next_name, nn.Identity())
     return folded
 
 

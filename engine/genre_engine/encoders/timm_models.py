@@ -40,7 +40,7 @@ class TimmModel:
         self._network = network.eval().to(device, dtype)
         for layer in network.modules():
             if isinstance(layer, torch.nn.Conv2d):  # or its weights are laid out anew for every batch
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
 
     def __call__(self, audio: Tensor) -> list[Tensor]:
         images = ((self._images(audio) - self._mean) / self._deviation).to(

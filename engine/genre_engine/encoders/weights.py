@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from genre_engine.cache import cache_root
-from genre_engine.datasets.digests import file_digest, remembered_digest
+from genre_engine.datasets.digests import remembered_digest
 from genre_engine.errors import InputError, cause_of, is_disk_full
 from genre_engine.keys import RUN_ID, digest
 from genre_engine.spec.encoders import (
@@ -69,7 +69,7 @@ def weights_file(spec: SampleCnn | EfficientNet | Vgg, expected_id: str) -> Path
     if spec.weights == "clmr":
         return _download_clmr()
     path = _download_imagenet(_IMAGENET[spec.kind][0]) if spec.weights == "imagenet" else Path(spec.weights)
-    if file_digest(path) != expected_id:
+    if remembered_digest(str(path)) != expected_id:
         raise InputError(f"{path} is no longer the file that these runs were made for")
     return path
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from genre_engine.keys import keyed_generator
+from genre_engine.onednn import affine
 from genre_engine.spec.heads import Dense, Linear, Mlp, NetworkSpec
 
 # Vectors are padded to this, so that every head of a stack meets the same SIMD lanes, and rounds alike.
@@ -128,4 +129,4 @@ class Network:
 
 
 def _linear(tensors: Mapping[str, Tensor], name: str, x: Tensor) -> Tensor:
-    return torch.baddbmm(tensors[f"{name}.bias"].unsqueeze(2), tensors[f"{name}.weight"], x)
+    return affine(tensors[f"{name}.weight"], tensors[f"{name}.bias"], x)

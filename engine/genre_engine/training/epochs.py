@@ -86,7 +86,9 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
     first = stack[0]
     spec, network, epoch = first.spec, first.network, first.schedule.epoch
     tensors = {name: torch.stack([learner.tensors[name] for learner in stack]) for name in _TRAINED}
-    parameters = tensors["parameters"].detach().requires_grad_()
+    parameters = {n: v.detach().requires_grad_() for n, v in network.parameters.views(tensors["parameters"]).items()}
+    gradient = torch.zeros_like(tensors["parameters"])
+    gradient_views = list(network.parameters.views(gradient).values())
     # Batch norm updates its statistics in place, which needs each of them to be contiguous.
     statistic_views = network.statistics.views(tensors["statistics"])
     statistics = {name: view.contiguous() for name, view in statistic_views.items()}
@@ -95,16 +97,17 @@ def _train_stack(stack: Sequence[Learner], table: FeatureTable) -> list[tuple[di
     labels = first.parts["train"].labels
     batches = batches_of(spec, len(labels), epoch)
     rates = {lr: len(list(own)) for lr, own in itertools.groupby(learner.schedule.lr for learner in stack)}
+    state = (tensors["parameters"], gradient, tensors["first_moment"], tensors["second_moment"])
+    by_rate = list(zip(rates, *(torch.split(whole, list(rates.values())) for whole in state), strict=True))
 
     def step(x: Tensor, target: Tensor, share: Tensor, masks: Tensor, steps_before: Tensor) -> Tensor:
-        logits = network.logits(network.parameters.views(parameters) | statistics, x.sub_(mean).mul_(scale).mT, masks)
-        logits = logits.transpose(1, 2).contiguous()
-        losses = functional.cross_entropy(logits.flatten(0, 1), target.repeat(len(stack)), reduction="none")
-        (gradient,) = torch.autograd.grad((losses.view(len(stack), -1) * share).sum(), parameters)
-        state = (tensors["parameters"], gradient, tensors["first_moment"], tensors["second_moment"])
-        for lr, *own in zip(rates, *(torch.split(whole, list(rates.values())) for whole in state), strict=True):
+        logits = network.logits(parameters | statistics, x.sub_(mean).mul_(scale).mT, masks)
+        losses = functional.cross_entropy(logits, target.expand(len(stack), -1), reduction="none")
+        found = torch.autograd.grad(losses, list(parameters.values()), share.expand_as(losses))
+        torch._foreach_copy_(gradient_views, found)
+        for lr, *own in by_rate:
             optimize(spec.train, lr, steps_before, *([part] for part in own))
-        return logits.detach()
+        return logits.detach().mT
 
     run, counts = replayed(step, table.device, len(batches)), step_counts(epoch, len(batches), table.device)
     inputs = zip(*step_inputs(spec, network, labels, batches, epoch, table.device), counts, strict=True)
