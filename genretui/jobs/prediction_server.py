@@ -30,7 +30,7 @@ class _Server:
         from genre_engine.training.classifier import Classifier
         from genre_engine.training.feature_set import FeatureSet
 
-        self._store, self._threads = Store(folder.parent), threads
+        self._store, self._threads, self._compute = Store(folder.parent), threads, Compute(device, threads)
         self._record = record = json.loads((folder / "run.json").read_bytes())
         spec = RunSpec.from_settings(
             record["spec"] | {"train": record["spec"]["train"] | {"precision": record["precision"]}}
@@ -39,7 +39,7 @@ class _Server:
         # A run's folder that was copied without its store's weights/ takes them from where they first came.
         files = [file and self._store.root / file for file in record["encoder_weights"]["files"]]
         stored = [file if file and file.exists() else None for file in files]
-        features = FeatureSet(spec, record["encoder_weights"]["id"], Compute(device, threads), stored)
+        features = FeatureSet(spec, record["encoder_weights"]["id"], self._compute, stored)
         for source, file in zip(features.sources.values(), files, strict=True):
             if file and source.weights_digest != file.stem:
                 raise InputError(f"the encoder's weights are not those that the run had; it needs {file}")
@@ -51,7 +51,7 @@ class _Server:
         if len(missing := undecoded(tracks)) > _WORTH_A_POOL:
             for _ in decode_all(missing, self._threads):
                 pass
-        return (decoded(track).facts.fault for track in tracks)
+        return self._compute.map(lambda track: decoded(track).facts.fault, tracks)
 
     def heard(self, tracks: Sequence[Track]) -> Iterator[Track]:
         """Those that the run was trained or chosen on, or that its pre-training heard."""

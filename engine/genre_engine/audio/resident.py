@@ -1,12 +1,13 @@
 """Cutting crops on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from genre_engine.audio.cache import FULL_SCALE, audio_of
+from genre_engine.audio.cache import FULL_SCALE, Audio, audio_of
 from genre_engine.datasets.tracks import Track
 from genre_engine.transfer import sent, staging
 
@@ -27,10 +28,10 @@ class ResidentAudio:
         host.numpy()[: len(samples)], host.numpy()[len(samples) :] = samples, 0
         return sent(host, self._device)
 
-    def _crop(self, track: Track, start: int, length: int) -> tuple[Tensor, float]:
+    def _crop(self, track: Track, start: int, length: int, opened: Callable[[Track], Audio]) -> tuple[Tensor, float]:
         held = self._held.get(track.digest)
         if held is None or start + length > len(held[0]):
-            audio = audio_of(track)
+            audio = opened(track)
             if audio.samples.nbytes > self._room_bytes or start + length > len(audio):
                 return self._sent(audio.samples[start : start + length], length), audio.peak
             self._room_bytes -= audio.samples.nbytes
@@ -39,6 +40,7 @@ class ResidentAudio:
 
     def crops(self, starts: Sequence[tuple[Track, int]], length: int, normalize: str) -> Tensor:
         """[crops, length], each as `Audio.clip` gives it."""
-        crops, peaks = zip(*(self._crop(track, start, length) for track, start in starts), strict=True)
+        opened = lru_cache(1)(audio_of)  # a track's crops come in a row
+        crops, peaks = zip(*(self._crop(track, start, length, opened) for track, start in starts), strict=True)
         scales = np.array([[(1 if normalize == "peak" else peak) / FULL_SCALE] for peak in peaks], np.float32)
         return torch.stack(crops).float().mul_(sent(scales, self._device))

@@ -5,6 +5,7 @@ telling the styles apart takes more than a glance at the spectrum.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +66,7 @@ def _envelope(t: Wave, fade: float) -> Wave:
     return np.asarray(edges * np.exp(-t / fade))
 
 
+@lru_cache(maxsize=64)
 def _pluck(note: int, fade: float, brightness: float) -> Wave:
     """A MIDI note whose higher partials die sooner."""
     t, hz = _clock(min(4 * fade, 1.6)), 440 * 2 ** ((note - 69) / 12)

@@ -34,12 +34,20 @@ def _chroma_bank() -> Values:
 
 def handcrafted(audio: Tensor) -> Tensor:
     """[clips, samples] → [clips, 117]."""
-    power = _MEL.power(audio.cpu())
-    return torch.from_numpy(np.stack(list(map(_statistics, power.numpy(), _MEL.decibels(power).numpy()))))
+    with _FIRST_USE:  # librosa imports its parts on first use, which two lanes must not do at once
+        chroma_bank = _chroma_bank()
+    power = torch.cat([_MEL.power(clip[None]) for clip in audio.cpu()])  # one clip's frames stay in a core's cache
+    mel_db = _floored(_MEL.decibels(power).numpy())
+    mfcc, onsets = mel_db @ _DCT, np.zeros(power.shape[:2], np.float32)
+    onsets[:, _ONSET_DELAY:] = np.diff(mel_db, axis=1).clip(0).mean(2)[:, : power.shape[1] - _ONSET_DELAY]
+    parts = [mfcc, _normalized(power.numpy() @ chroma_bank), _contrast(power.numpy()), onsets[..., None]]
+    frames = np.concatenate(parts, 2, dtype=np.float64)
+    statistics = [frames.mean(1), frames.std(1), np.diff(mfcc, axis=1).std(1), *_rhythm(onsets)]
+    return torch.from_numpy(np.column_stack(statistics).astype(np.float32))
 
 
 def _floored(decibels: Values) -> Values:
-    return decibels.clip(decibels.max() - TOP_DB)
+    return np.asarray(np.maximum(decibels, decibels.max((1, 2), keepdims=True) - TOP_DB))
 
 
 def _normalized(values: Values) -> Values:
@@ -51,22 +59,14 @@ def _contrast(power: Values) -> Values:
     """In each octave, the loudest fiftieth of the magnitudes over the quietest."""
     ends = []
     for low, high in itertools.pairwise(_OCTAVES):
-        ordered, count = np.sort(power[:, low:high]), max(1, round(0.02 * (high - low + 1)))
-        ends.append([np.sqrt(end).mean(1) for end in (ordered[:, -count:], ordered[:, :count])])
-    peaks, valleys = 10 * np.log10(np.maximum(np.transpose(ends, (1, 2, 0)), 1e-10))
+        ordered, count = np.sort(power[..., low:high]), max(1, round(0.02 * (high - low + 1)))
+        ends.append([np.sqrt(end).mean(2) for end in (ordered[..., -count:], ordered[..., :count])])
+    peaks, valleys = 10 * np.log10(np.maximum(np.moveaxis(np.array(ends), 0, -1), 1e-10))
     return _floored(peaks) - _floored(valleys)
 
 
-def _statistics(power: Values, mel_db: Values) -> Values:
-    """Of [frames, bins] and [frames, bands]."""
-    with _FIRST_USE:  # librosa imports its parts on first use, which two lanes must not do at once
-        chroma_bank = _chroma_bank()
-    mel_db = _floored(mel_db)
-    mfcc, onsets = mel_db @ _DCT, np.zeros(len(power), np.float32)
-    onsets[_ONSET_DELAY:] = np.diff(mel_db, axis=0).clip(0).mean(1)[: len(power) - _ONSET_DELAY]
-    frames = np.column_stack([mfcc, _normalized(power @ chroma_bank), _contrast(power), onsets]).astype(np.float64)
-    centred = onsets - onsets.mean()
-    pulse = _normalized(np.correlate(centred, centred, "full")[len(centred) - 1 :])[_LAGS]
-    beats_a_minute = 60 * SAMPLE_RATE / HOP / (_LAGS.start + pulse.argmax())
-    rhythm = [*pulse.reshape(-1, 4).max(1), pulse.max(), pulse.std(), np.log2(beats_a_minute)]
-    return np.concatenate([frames.mean(0), frames.std(0), np.diff(mfcc, axis=0).std(0), rhythm]).astype(np.float32)
+def _rhythm(onsets: Values) -> list[Values]:
+    centred = onsets - onsets.mean(1, keepdims=True)
+    pulse = _normalized(np.array([np.correlate(own, own, "full")[len(own) - 1 :] for own in centred]))[:, _LAGS]
+    beats_a_minute = 60 * SAMPLE_RATE / HOP / (_LAGS.start + pulse.argmax(1))
+    return [pulse.reshape(len(pulse), -1, 4).max(2), pulse.max(1), pulse.std(1), np.log2(beats_a_minute)]

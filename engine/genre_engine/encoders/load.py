@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from genre_engine.encoders.timm_models import TimmModel
 
 _CPU_BATCH, _CUDA_BATCH = 4, 32
+_HANDCRAFTED_BATCH = 8  # its steps are short, and lanes with smaller ones would wait for the GIL
 # On a card each effect costs its launches, however many clips it gets.
 _CUDA_SAMPLECNN_BATCH, _CUDA_AUDIO_BATCH = 64, 256
 
@@ -85,7 +86,7 @@ def load_encoder(
     if isinstance(spec, Handcrafted):
         from genre_engine.encoders.handcrafted import handcrafted
 
-        return Encoder(handcrafted, 1, {})
+        return Encoder(handcrafted, _HANDCRAFTED_BATCH, {})
     if isinstance(spec, PluginEncoder):
         return Encoder(partial(_by_plugin, spec), 1, {})
     dtype = DTYPES[precision]
