@@ -1,5 +1,6 @@
 """The worker process: it waits for a slot, claims its job's tasks until none is left, and ends."""
 
+import gc
 import os
 import sys
 import time
@@ -47,6 +48,7 @@ def work(job: Job, tasks: Sequence[Task], card: Card | None, monitor: Monitor) -
     monitor.card, monitor.state.slot, monitor.state.waiting_for = card, card.uuid if card else CPU, "its turn to train"
     monitor.state.stage, monitor.state.serving = "load", [run.id for run in tasks[0].runs]
     monitor.publish()
+    gc.set_threshold(20_000)  # at the default, collections take a tenth of the time of importing torch and timm
     from genre_engine.audio.survey import decoding_meanwhile
 
     # Importing torch takes seconds on one core, and must not start before the worker has its card.
