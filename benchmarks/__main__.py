@@ -33,7 +33,7 @@ DEFAULT = {
     "tui": "tui:cases",
 }
 SLOW = {
-    "study": "experiments:study_cases",
+    "study": "study:cases",
     "opening": "data:opening_cases",
     "store": "store:cases",
     "watching": "tui:watching_cases",

@@ -13,10 +13,10 @@ from multiprocessing import get_context
 
 import numpy as np
 import torch
-from scipy import signal
 from torch import nn
 
-from genre_engine import SAMPLE_RATE
+from benchmarks.peers.effects import PLAIN
+from benchmarks.peers.heads import network
 from genre_engine.audio.cache import audio_of
 from genre_engine.augment.batch import augment
 from genre_engine.augment.draws import draw_steps
@@ -65,38 +65,8 @@ def time_encoder(clips: np.ndarray) -> tuple[np.ndarray, float, int]:
     return _encode(model, clips, batch).numpy(), len(clips) / (time.perf_counter() - began), batch
 
 
-def _distortion(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    y = np.tanh(11 * x)
-    return y * np.sqrt(np.mean(x**2) / max(np.mean(y**2), 1e-20))
-
-
-def _compression(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return ((x + x.clip(-0.1, 0.1)) / 2).astype(np.float32)
-
-
-def _radio(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    band = signal.sosfilt(_BAND, x)
-    return np.clip(band + 0.02 * rng.standard_normal(len(x)), -1, 1).astype(np.float32)
-
-
-_BAND = signal.butter(4, (200, 4000), "bandpass", fs=SAMPLE_RATE, output="sos")
-
-
-class _Block(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        first, second = ([nn.Linear(width, width), nn.BatchNorm1d(width)] for _ in range(2))
-        self.inner = nn.Sequential(*first, nn.ReLU(), nn.Dropout(0.3), *second)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (x + self.inner(x)).relu()
-
-
 def _heads() -> list[nn.Module]:
-    sizes = ((512, 256), (256, 128), (128, 64))
-    hidden = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU(), nn.BatchNorm1d(b), nn.Dropout(0.3))]
-    residual = nn.Sequential(nn.Linear(512, 128), nn.ReLU(), _Block(128), _Block(128), nn.Linear(128, 10))
-    return [nn.Linear(512, 10), nn.Sequential(*hidden, nn.Linear(64, 10)), residual]
+    return [network(kind, 512, 10) for kind in ("linear", "mlp", "residual")]
 
 
 def _fit(head: nn.Module, train: tuple, valid: tuple) -> int:
@@ -147,13 +117,13 @@ def time_study(data: str, views: int, cells: int) -> tuple[dict[str, float], flo
     seconds = {"scored clips": (time.perf_counter() - began) * scored / len(valid[0]), "cells": 0.0, "heads": 0.0}
     for head in _heads():  # first uses load code, which must not be multiplied
         _fit(head, (valid[0][::23], valid[1][::23]), valid)
-    effects, epochs = (_distortion, _compression, _radio), []
+    effects, epochs = [PLAIN[kind] for kind in ("distortion", "compression", "radio")], []
     for effect in effects:
         began, clips = time.perf_counter(), []
         for track in dataset.part("train"):
             for at in rng.integers(len(audio[track]) - CLIP, size=views):
                 clip = audio[track][at : at + CLIP]
-                clips.append((effect(clip, rng) if rng.random() < 0.5 else clip, track.genre))
+                clips.append((effect(clip) if rng.random() < 0.5 else clip, track.genre))
         train = labelled(clips)
         seconds["cells"] += (time.perf_counter() - began) * cells / len(effects)
         began = time.perf_counter()

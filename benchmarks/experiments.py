@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from benchmarks import effects, encoders, heads, sides, training
-from benchmarks.bench import scratch, timed, timed_python, with_variables
+from benchmarks.bench import timed, timed_python, with_variables
 from benchmarks.inputs import (
     DEMO,
     GTZAN,
@@ -16,7 +16,6 @@ from benchmarks.inputs import (
     TEN_TIMES,
     TWO_GENRES,
     Inputs,
-    Skipped,
     preset_of,
 )
 from benchmarks.peers.heads import Shape
@@ -147,19 +146,3 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         yield partial(experiment, inputs, SMALL_GRID, name, interface)
     yield partial(experiment, inputs, TWO_HEADS, TEN_TIMES, API)
     yield partial(experiment, inputs, LARGE_GRID, MANY_CELLS, TUI)
-
-
-def whole_study(inputs: Inputs) -> Iterator[Row]:
-    """It prints its own lines."""
-    from benchmarks.study import study
-
-    gtzan = str(inputs.given("gtzan"))
-    if inputs.is_quick:
-        raise Skipped("it has no smaller size")
-    with scratch():
-        study(gtzan)
-    yield from ()
-
-
-def study_cases(inputs: Inputs) -> Iterator[Case]:
-    yield partial(whole_study, inputs)

@@ -1,12 +1,15 @@
-"""The 84-run study against the baseline, and its memory: python -m benchmarks.study GTZAN"""
+"""The 84-run study against the baseline, and its memory."""
 
 import re
 import statistics
-import sys
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks import baseline
 from benchmarks.bench import report, scratch, spread, timed, timed_with_memory
+from benchmarks.inputs import Inputs, Skipped
+from benchmarks.rows import Case, Row
 from genre_engine.cache import clear
 from genretui import api
 from genretui.jobs.catalog import JobStatus
@@ -44,12 +47,8 @@ def against_baseline(data: str) -> None:
         report(f"genretui over the baseline, {name}", f"{sum(parts.values()) / seconds:.1f}×")
 
 
-def study(gtzan: str) -> None:
-    against_baseline(f"dataset.path={gtzan}")
-
-
-def memory(gtzan: str, folder: Path, every: int) -> None:
-    files = sorted(path for path in Path(gtzan).glob("*/*") if not path.name.startswith("."))[::every]
+def _memory(gtzan: Path, folder: Path, every: int) -> None:
+    files = sorted(path for path in gtzan.glob("*/*") if not path.name.startswith("."))[::every]
     for file in files:
         (folder / "data" / file.parent.name).mkdir(parents=True, exist_ok=True)
         (folder / "data" / file.parent.name / file.name).symlink_to(file)
@@ -58,10 +57,18 @@ def memory(gtzan: str, folder: Path, every: int) -> None:
     report(f"peak memory, two cells on {len(files) / 120:.1f} hours of audio", f"{gigabytes:.2f} GB")
 
 
-if __name__ == "__main__":
-    data = str(Path(sys.argv[1]).resolve())
+def whole_study(inputs: Inputs) -> Iterator[Row]:
+    """It prints its own lines."""
+    gtzan = inputs.given("gtzan")
+    if inputs.is_quick:
+        raise Skipped("it has no smaller size")
     with scratch():
-        study(data)
+        against_baseline(f"dataset.path={gtzan}")
     for step in (10, 1):
         with scratch() as empty:
-            memory(data, empty, step)
+            _memory(gtzan, empty, step)
+    yield from ()
+
+
+def cases(inputs: Inputs) -> Iterator[Case]:
+    yield partial(whole_study, inputs)

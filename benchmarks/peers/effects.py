@@ -70,7 +70,7 @@ def _formant(x: np.ndarray) -> np.ndarray:
     return librosa.istft(spectra * np.exp((2 * change @ fft.irfft(level, axis=0)[:30]).clip(-4.6, 4.6)), length=len(x))
 
 
-_PLAIN: dict[str, Effect] = {
+PLAIN: dict[str, Effect] = {
     "distortion": _distortion,
     "compression": _compression,
     "radio": radio,
@@ -138,7 +138,7 @@ def _librosa() -> dict[str, Effect]:
 def _libraries() -> dict[str, dict[str, Effect]]:
     warnings.simplefilter("ignore")
     found = {"pedalboard": _pedalboard(), "audiomentations": _audiomentations(), "librosa": _librosa()}
-    return found | {"NumPy and SciPy": _PLAIN}
+    return found | {"NumPy and SciPy": PLAIN}
 
 
 def effects_for(kind: str) -> dict[str, Effect]:
