@@ -75,6 +75,7 @@ class Claim:
     def log_epoch(self, epoch: Epoch) -> None:
         """Epochs after the last checkpoint are trained again on resuming, but logged once."""
         if epoch["epoch"] > self._logged_epoch:
+            self._logged_epoch = int(epoch["epoch"])
             append_event(self.folder.events, "epoch", **epoch)
             figures = [f"loss {epoch['train_loss']:.4f}"]
             figures += [f"valid loss {epoch['valid_loss']:.4f}"] if "valid_loss" in epoch else []
