@@ -33,7 +33,7 @@ import importlib, pkgutil, sys
 for package in map(importlib.import_module, ("genretui", "genre_engine")):
     assert package.__file__.startswith(sys.prefix), package.__file__
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        if module.name != "genretui.__main__":
+        if module.name not in ("genretui.__main__", "genretui.jobs.slurm.sbatch"):  # the second needs an extra
             importlib.import_module(module.name)
 """
 
