@@ -20,7 +20,7 @@ from genretui.text import counted, gigabytes
 _LOW_BYTES = 2e9
 # In a process of its own, so that a broken torch is a finding and not a crash.
 _TORCH = """
-import json, os, torch
+import json, torch
 from genre_engine.compute import Compute
 compute = Compute("auto", 1)
 torch.ones(8, 8, device=compute.device).sum().item()
