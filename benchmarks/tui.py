@@ -145,10 +145,7 @@ def while_training(inputs: Inputs) -> Iterator[Row]:
     taken, detail = seconds / statistics.fmean(watched), f"{max(received) / seconds / 1000:.1f} kB/s to the terminal"
     yield Row("training with Live open", name, TUI, taken, limit, "epochs", is_limit=True, detail=detail)
     with Terminal(inputs.own) as terminal:
-        terminal.expect("Audition")
-        for key in "123":
-            terminal.send(key)
-            terminal.drain(2)
+        _open_pages(terminal)
         yield from _keys(inputs, terminal, name)
     api.stop(store, ["demo"])
 

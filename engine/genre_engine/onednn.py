@@ -44,12 +44,12 @@ def affine(weight: Tensor, bias: Tensor, x: Tensor) -> Tensor:
 class FrozenConvolution(nn.Module):
     """A convolution and its activation in one pass, with weights that are laid out once."""
 
-    def __init__(self, layer: nn.Conv2d, activation: nn.Module) -> None:
+    def __init__(self, layer: nn.Conv2d, activation: nn.Module | None = None) -> None:
         super().__init__()
-        self.weight, self.bias, self.activation = layer.weight, layer.bias, activation
+        self.weight, self.bias, self.activation = layer.weight, layer.bias, activation or nn.Identity()
         self._padding, self._stride, self._rest = layer.padding, layer.stride, (layer.dilation, layer.groups)
-        self._fused = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}[type(activation)]
-        self._packed: Tensor | None = None
+        self._fused = {nn.SiLU: "swish", nn.ReLU: "relu", nn.Identity: "none"}[type(self.activation)]
+        self._packed: dict[torch.Size, Tensor] = {}  # the best layout depends on the input's shape
 
     def forward(self, x: Tensor) -> Tensor:
         if not _applies(x):
@@ -58,7 +58,7 @@ class FrozenConvolution(nn.Module):
             )
             return plain
         ops, settings = torch.ops.mkldnn, (self._padding, self._stride, *self._rest)
-        if self._packed is None:
-            self._packed = ops._reorder_convolution_weight(self.weight, *settings, x.shape)
-        fused: Tensor = ops._convolution_pointwise(x, self._packed, self.bias, *settings, self._fused, [], "")
+        if x.shape not in self._packed:
+            self._packed[x.shape] = ops._reorder_convolution_weight(self.weight, *settings, x.shape)
+        fused: Tensor = ops._convolution_pointwise(x, self._packed[x.shape], self.bias, *settings, self._fused, [], "")
         return fused

@@ -15,9 +15,11 @@ def statistics(layer: Tensor) -> list[Tensor]:
     """Over the places of [clips, places, channels] or [clips, channels, height, width]. A vector is its own mean."""
     if layer.ndim == 2:
         return [layer.float()]
-    places = layer.float().flatten(2).transpose(1, 2) if layer.ndim == 4 else layer.float()
-    mean = places.mean(1)
-    return [mean, (places - mean[:, None]).square().mean(1).sqrt()]
+    places = layer.flatten(2).permute(2, 0, 1) if layer.ndim == 4 else layer.transpose(0, 1)
+    # Batch norm's kernel finds both in fp32, without an fp32 copy of the layer. Each clip's channels are its own.
+    unused = torch.zeros(2, places[0].numel(), device=layer.device)
+    mean, variance = torch.batch_norm_update_stats(places.flatten(1), unused[0], unused[1], 0)
+    return [mean.view(len(layer), -1), variance.sqrt().view(len(layer), -1)]
 
 
 def side_by_side(layers: Sequence[Tensor]) -> Tensor:

@@ -12,6 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from genre_engine import ranks
 from genre_engine.keys import keyed_generator
+from genre_engine.onednn import FrozenConvolution
 
 WIDTHS = (128, 128, 128, 256, 256, 256, 256, 256, 256, 512, 512)
 
@@ -82,8 +83,12 @@ class FrozenSampleCNN:
                 kernel = torch.einsum("pk,oik->poi", _vandermonde(3), kernel.double()).flatten(0, 1).unsqueeze(2)
                 # What is added at the point 1 is added to all six outputs.
                 bias = torch.outer(torch.eye(8)[_POINTS.index(1)], bias).flatten()
+            # One product for each point, as a grouped convolution: on AMD's cores oneDNN's are twice as fast as MKL's.
+            # A dilation changes nothing at one tap, but without it torch's own choice would not be oneDNN.
+            flat = nn.Conv2d(8, 8, 1, dilation=2, groups=8) if self.winograd else nn.Conv2d(1, 1, 1)
             kernel = placed(kernel.unsqueeze(2)).contiguous(memory_format=torch.channels_last)
-            self.layers.append((kernel, placed(bias)))
+            flat.weight, flat.bias = nn.Parameter(kernel, False), nn.Parameter(placed(bias), False)
+            self.layers.append(FrozenConvolution(flat))
 
     def __call__(self, audio: Tensor) -> Tensor:
         # x is [clips, 1 + positions + 4, channels]: its zero rows pad the convolution and fill the last six.
@@ -99,27 +104,25 @@ class FrozenSampleCNN:
                 if index == 0:
                     part = part @ self.first
                     part.view(self.bits).relu_()
-                windows = self._convolve(part, *layer).reshape(len(x), -1, 3, width).view(self.bits)
+                windows = self._convolve(part, layer).reshape(len(x), -1, 3, width).view(self.bits)
                 torch.amax(windows, 2, out=pooled[:, 1 + at // 3 :][:, : windows.shape[1]])
             x = pooled.relu_().view(x.dtype)
             x[:, 0] = x[:, -4:] = 0
         # As an integer a NaN may be negative and vanish, so audio that is not finite is carried to the features.
         return functional.linear(x[:, 1], *self.last).relu_().float() + 0 * audio.sum(1, keepdim=True)
 
-    def _convolve(self, x: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, layer: nn.Module) -> Tensor:
         """[clips, 6n + 2, channels] → the outputs of [clips, 6n] positions, in that order."""
         if not self.winograd:
-            return _convolved(x, kernel, bias)
+            return _convolved(x, layer)
         points = (self.to_points @ x.unfold(1, 8, 6).mT).view(1, -1, 8 * x.shape[2])
-        # One product for each point, as a grouped convolution: on AMD's cores oneDNN's are twice as fast as MKL's.
-        # A dilation changes nothing at one tap, but without it torch would not pick oneDNN.
-        products = _convolved(points, kernel, bias, groups=8, dilation=2)
+        products = _convolved(points, layer)
         return self.from_points @ products.reshape(points.shape[1], 8, -1)
 
 
-def _convolved(x: Tensor, kernel: Tensor, bias: Tensor, groups: int = 1, dilation: int = 1) -> Tensor:
+def _convolved(x: Tensor, layer: nn.Module) -> Tensor:
     """Of [clips, positions, channels]. Only the two-dimensional convolution takes channels last."""
-    outputs = functional.conv2d(x.unsqueeze(1).permute(0, 3, 1, 2), kernel, bias, dilation=dilation, groups=groups)
+    outputs: Tensor = layer(x.unsqueeze(1).permute(0, 3, 1, 2))
     return outputs.permute(0, 2, 3, 1).squeeze(1)
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from genre_engine.encoders.images import MelFront
 from genre_engine.errors import InputError, cause_of, did_you_mean, is_disk_full
+from genre_engine.onednn import FrozenConvolution
 from genre_engine.spec.encoders import Timm
 
 
@@ -39,8 +40,9 @@ class TimmModel:
         )
         self._network = network.eval().to(device, dtype)
         for layer in network.modules():
-            if isinstance(layer, torch.nn.Conv2d):  # or its weights are laid out anew for every batch
-                layer.to(memory_format=torch.channels_last)
+            if type(layer) is torch.nn.Conv2d and layer.padding_mode == "zeros" and isinstance(layer.padding, tuple):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.forward = FrozenConvolution(layer).forward  # type: ignore[method-assign, assignment]
 
     def __call__(self, audio: Tensor) -> list[Tensor]:
         images = ((self._images(audio) - self._mean) / self._deviation).to(
