@@ -41,7 +41,7 @@ class TimmModel:
         self._network = network.eval().to(device, dtype)
         for layer in network.modules():
             if type(layer) is torch.nn.Conv2d and layer.padding_mode == "zeros" and isinstance(layer.padding, tuple):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
                 layer.forward = FrozenConvolution(layer).forward  # type: ignore[method-assign, assignment]
 
     def __call__(self, audio: Tensor) -> list[Tensor]:
