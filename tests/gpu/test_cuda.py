@@ -71,10 +71,11 @@ def test_a_grid_trains_on_the_card_with_its_telemetry(preset, store, tmp_path):
 
 
 def random_weights(model, folder):
+    torch.manual_seed(0)
     network = images.plain_network(model())
     for weights in network.parameters():
-        if weights.ndim == 4:
-            torch.nn.init.kaiming_normal_(weights)
+        if weights.ndim == 4:  # any larger, EfficientNet's activations would explode, and its rounding with them
+            torch.nn.init.kaiming_normal_(weights, nonlinearity="relu" if model is Vgg else "linear")
     safetensors.torch.save_file(network.state_dict(), folder / "weights.safetensors")
     return str(folder / "weights.safetensors")
 
@@ -162,7 +163,7 @@ def test_encoders_train_and_predict_on_the_card(preset, store, music):
     saved = api.RunFolder(store, runs[0].id).read_predictions()[-1]
     with api.Predictor(runs[0].id, store) as predictor:
         (found,) = predictor.predict([music / saved.track])
-    assert list(found.probabilities.values()) == pytest.approx(saved.probabilities, abs=0.03)
+    assert [found.probabilities[genre] for genre in predictor.genres] == pytest.approx(saved.probabilities, abs=0.03)
 
 
 def test_two_ranks_on_the_card_give_one_processs_gradients(preset, tmp_path):
