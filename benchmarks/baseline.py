@@ -23,10 +23,11 @@ from genre_engine.augment.draws import draw_steps
 from genre_engine.datasets.tracks import Dataset
 from genre_engine.encoders.samplecnn import SampleCNN
 from genre_engine.spec.augments import Clmr
+from genre_engine.spec.encoders import SampleCnn
 from genre_engine.training.contrastive import nt_xent
 from genretui import api
 
-CLIP = 59_049
+CLIP = SampleCnn.clip_samples
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 

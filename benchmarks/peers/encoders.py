@@ -11,10 +11,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.timing import warm
 from genre_engine import SAMPLE_RATE
-from genre_engine.compute import Compute
+from genre_engine.compute import DTYPES, Compute
 from genre_engine.encoders.samplecnn import SampleCNN
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 _TIMM = {"efficientnetv2-b0": "tf_efficientnetv2_b0", "vgg16": "vgg16", "timm": "resnet18"}
 Encode = Callable[[Tensor], Tensor]
 

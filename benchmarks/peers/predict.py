@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from benchmarks.peers.decoding import read
-from benchmarks.peers.encoders import DTYPES, samplecnn
+from benchmarks.peers.encoders import samplecnn
 from benchmarks.timing import once
+from genre_engine.compute import DTYPES
 
 _CLIP = 59_049
 

@@ -19,6 +19,7 @@ from genre_engine.training.epochs import kept_model, train_epoch
 from genre_engine.training.features import Features
 from genre_engine.training.learner import Learner
 from genre_engine.training.outcome import NotFinite, Outcome
+from genre_engine.training.svm_fit import fit_and_score_svm
 from genre_engine.training.table import FeatureTable, Parts
 from genre_engine.training.trainee import Epoch, Trainee
 from genretui.jobs.claims import Claim
@@ -44,8 +45,6 @@ def fit_heads(
 ) -> None:
     """On a frozen encoder's features."""
     if isinstance(claims[0].run.spec.head, Svm):
-        from genre_engine.training.svm_fit import fit_and_score_svm  # scikit-learn takes a second to import
-
         wanted = (pair for pair in zip(claims, parts, strict=True) if pair[0].run.id in monitor.wanted)
         fitted = compute.map(lambda pair: (pair[0], fit_and_score_svm(pair[0].run.spec, table, pair[1])), wanted)
         for done, (claim, outcome) in enumerate(fitted, 1):

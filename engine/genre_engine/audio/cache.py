@@ -25,9 +25,14 @@ from genre_engine.errors import InputError
 from genre_engine.files import replacing
 
 _HEADER = struct.Struct("<dqq")  # the peak, the number of samples, and the number of landmarks
-FULL_SCALE = 32767
+_FULL_SCALE = 32767
 _BLOCK_BYTES = 1 << 22
 _SPOOL_BYTES = 1 << 26  # 12 minutes; longer audio waits on disk until its peak is known
+
+
+def scale_of(peak: float, normalize: str) -> float:
+    """What turns a track's int16 samples into floats."""
+    return (1 if normalize == "peak" else peak) / _FULL_SCALE
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Audio:
         clip = np.zeros(length, np.float32)
         part = self.samples[start : start + length]
         clip[: len(part)] = part
-        clip *= (1 if normalize == "peak" else self.peak) / FULL_SCALE
+        clip *= scale_of(self.peak, normalize)
         return clip
 
 
@@ -82,7 +87,7 @@ def _write(file: IO[bytes], raw: IO[bytes], peak: float, facts: FileFacts) -> No
     file.write(_HEADER.pack(peak, length, len(landmarks)) + marks.signs_of(slow).tobytes() + landmarks.tobytes())
     raw.seek(0)
     while length and (block := raw.read(_BLOCK_BYTES)):
-        file.write(np.rint(np.frombuffer(block, np.float32) / peak * FULL_SCALE).astype(np.int16).data)
+        file.write(np.rint(np.frombuffer(block, np.float32) / peak * _FULL_SCALE).astype(np.int16).data)
     file.write(json.dumps(facts).encode())
     file.flush()
 

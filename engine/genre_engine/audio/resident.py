@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genre_engine.audio.cache import FULL_SCALE, Audio, audio_of
+from genre_engine.audio.cache import Audio, audio_of, scale_of
 from genre_engine.datasets.tracks import Track
 from genre_engine.transfer import sent, staging
 
@@ -42,5 +42,5 @@ class ResidentAudio:
         """[crops, length], each as `Audio.clip` gives it."""
         opened = lru_cache(1)(audio_of)  # a track's crops come in a row
         crops, peaks = zip(*(self._crop(track, start, length, opened) for track, start in starts), strict=True)
-        scales = np.array([[(1 if normalize == "peak" else peak) / FULL_SCALE] for peak in peaks], np.float32)
+        scales = np.array([[scale_of(peak, normalize)] for peak in peaks], np.float32)
         return torch.stack(crops).float().mul_(sent(scales, self._device))

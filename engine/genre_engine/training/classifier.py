@@ -12,6 +12,7 @@ from genre_engine.compute import batched
 from genre_engine.datasets.tracks import Track
 from genre_engine.errors import InputError
 from genre_engine.heads.networks import Network
+from genre_engine.heads.svm import svm_scores
 from genre_engine.spec.heads import NetworkSpec, Svm, SvmOnHidden, SvmSettings
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.clips import Clip, caches_clips, clips_of
@@ -24,8 +25,6 @@ def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _svm_logits(svm: Mapping[str, Tensor], x: Tensor) -> Tensor:
-    from genre_engine.heads.svm import svm_scores  # scikit-learn takes a second to import
-
     return svm_scores(svm, (x - svm["mean"]) * svm["scale"]).double() / svm["temperature"]
 
 

@@ -11,6 +11,7 @@ from genre_engine.heads.networks import Network
 from genre_engine.spec.heads import SvmOnHidden, SvmSettings
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.outcome import Outcome, scored
+from genre_engine.training.svm_fit import fit_and_score_svm
 from genre_engine.training.table import FeatureTable, Parts
 
 
@@ -39,8 +40,6 @@ class Model:
                 split: self._activations(split, hidden=False).double().cpu().numpy() for split in scored(self.parts)
             }
             return Outcome.of(weights, logits, self.parts, self.epoch)
-        from genre_engine.training.svm_fit import fit_and_score_svm  # scikit-learn takes a second to import
-
         hidden = isinstance(spec.head, SvmOnHidden)
         values = torch.cat([self._activations(split, hidden=hidden) for split in self.parts])
         table = FeatureTable(values if hidden else values.softmax(1), values.device, self.head.linears["out"][0])

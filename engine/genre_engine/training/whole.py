@@ -84,12 +84,9 @@ class WholeTrainee(Trainee):
 
     def _inputs(self, batches: Iterable[Clips]) -> Generator[Tensor]:
         """What the free blocks get for each batch. The lanes make it ahead of need."""
-
-        def pieces() -> Iterator[tuple[Clips, int]]:
-            yield from ((piece, len(clips)) for clips in batches for piece in batched(clips, self.features.batch))
-
+        pieces = ((piece, len(clips)) for clips in batches for piece in batched(clips, self.features.batch))
         blocks: list[Tensor] = []
-        for block, size in self.features.compute.map(lambda piece: (self._frozen(piece[0]), piece[1]), pieces()):
+        for block, size in self.features.compute.map(lambda piece: (self._frozen(piece[0]), piece[1]), pieces):
             blocks.append(block)
             if sum(map(len, blocks)) == size:
                 yield torch.cat(blocks)
