@@ -13,7 +13,7 @@ from unittest import mock
 
 import psutil
 
-GENRETUI = str(Path(sys.executable).with_name("genretui"))
+GENRETUI = [sys.executable, "-m", "genretui"]
 # A plain network's activations are large. In many processes glibc gives their pages back and faults them in again for
 # each layer, which can halve its speed. These settings rule that out.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(16 << 30)}
@@ -42,7 +42,7 @@ def _timed_command(*words: str) -> float:
 
 
 def timed(*arguments: str) -> float:
-    return _timed_command(GENRETUI, *arguments)
+    return _timed_command(*GENRETUI, *arguments)
 
 
 def timed_python(code: str) -> float:
@@ -60,7 +60,7 @@ def timed_script(function: str, *arguments: object) -> float:
 def timed_with_memory(*arguments: str) -> tuple[float, float]:
     """Seconds, and the peak in GB of the resident memory of the command and all its processes together."""
     began, peak = time.perf_counter(), 0
-    command = subprocess.Popen([GENRETUI, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    command = subprocess.Popen([*GENRETUI, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     process = psutil.Process(command.pid)
     try:
         while command.poll() is None:

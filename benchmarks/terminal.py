@@ -21,7 +21,7 @@ BARE_APP = (sys.executable, str(Path(__file__).with_name("peers") / "bare_app.py
 
 
 class Terminal:
-    def __init__(self, folder: Path, command: Sequence[str] = (GENRETUI,)) -> None:
+    def __init__(self, folder: Path, command: Sequence[str] = tuple(GENRETUI)) -> None:
         """It works in `folder`, at 160×45."""
         self.began = time.time()
         self._fd, theirs = pty.openpty()

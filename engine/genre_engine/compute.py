@@ -6,14 +6,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
 from genre_engine.errors import InputError
 
-T = TypeVar("T")
-R = TypeVar("R")
 # Enough to keep a card busy while other lanes crop and draw noise.
 _CUDA_LANES = 4
 _here = threading.local()
@@ -78,7 +75,7 @@ class Compute:
         finally:
             torch.set_num_threads(1)
 
-    def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results in order. Only a few items are taken ahead, so memory does not grow with their number."""
         if hasattr(_here, "is_lane"):  # which must not wait for the other lanes
             yield from map(work, items)
@@ -97,7 +94,7 @@ class Compute:
                     future.exception()  # waits, so that no lane works on after its caller has left
 
 
-def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+def batched[T](items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(itertools.islice(remaining, size)):
         yield batch

@@ -21,7 +21,7 @@ class Route:
     port: int | None = None
 
     @classmethod
-    def default(cls) -> "Route":
+    def default(cls) -> Route:
         kind = os.environ.get("GENRETUI_AUDIO") or "auto"
         if kind not in ("auto", "speakers", "browser"):
             raise InputError(f'GENRETUI_AUDIO is "{kind}" but must be auto, speakers or browser')

@@ -34,7 +34,7 @@ class Request:
     is_measured: bool = True  # or its takes have no loudness and no mel, whose libraries take a second to import
 
     @property
-    def crop(self) -> "Request":
+    def crop(self) -> Request:
         """The same clip without its augmentation."""
         return replace(self, augment=NoEffect())
 

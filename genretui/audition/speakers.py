@@ -41,7 +41,7 @@ class Speakers:
             if device is not None and device.isdecimal():
                 device = names[int(device)]
             described = self._portaudio.query_devices(device, "output")
-        except (ValueError, IndexError, self._portaudio.PortAudioError):
+        except ValueError, IndexError, self._portaudio.PortAudioError:
             asked = "default output" if device is None else f'one output that matches "{device}"'
             numbered = ", ".join(f"{number} {name}" for number, name in enumerate(names))
             raise InputError(f"there is no {asked}; choose from {numbered}") from None

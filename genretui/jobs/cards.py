@@ -6,18 +6,17 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import pynvml
 
-T = TypeVar("T")
 _CUDA_ORDER = (
     "import torch; print(*('GPU-%s' % torch.cuda.get_device_properties(i).uuid "
     "for i in range(torch.cuda.device_count())))"
 )
 
 
-def _ask(question: Callable[[], T]) -> T | None:
+def _ask[T](question: Callable[[], T]) -> T | None:
     try:
         return question()
     except pynvml.NVMLError:
@@ -29,7 +28,7 @@ class Card:
     uuid: str
     name: str
 
-    def _read(self, question: Callable[[Any], T]) -> T | None:
+    def _read[T](self, question: Callable[[Any], T]) -> T | None:
         return _ask(lambda: question(pynvml.nvmlDeviceGetHandleByUUID(self.uuid)))
 
     def free_bytes(self) -> int | None:

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from safetensors import SafetensorError
 
@@ -26,7 +25,6 @@ from genretui.jobs.claims import Claim
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.teams import Team
 
-T = TypeVar("T", bound=Trainee)
 # An epoch can take less time than writing its checkpoint, so a kill may cost this much.
 _CHECKPOINT_SECONDS = 5.0
 
@@ -101,7 +99,7 @@ def fit_whole(claims: Sequence[Claim], dataset: Dataset, features: Features, mon
         fit_whole(claims, dataset, features, monitor, team)
 
 
-def _resumed(claims: Sequence[Claim], make: Callable[[RunSpec], T]) -> dict[T, list[Claim]]:
+def _resumed[T: Trainee](claims: Sequence[Claim], make: Callable[[RunSpec], T]) -> dict[T, list[Claim]]:
     """Runs with one network share its training, if they were left at the same point."""
     alike: dict[tuple[RunSpec, bytes], list[Claim]] = {}
     for claim in claims:
@@ -117,7 +115,7 @@ def _resumed(claims: Sequence[Claim], make: Callable[[RunSpec], T]) -> dict[T, l
     return active
 
 
-def _train(
+def _train[T: Trainee](
     active: dict[T, list[Claim]],
     epochs: Callable[[list[T]], Iterable[tuple[T, Epoch | NotFinite]]],
     outcomes: Callable[[T], Callable[[RunSpec], Outcome]],

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.app import App, SystemCommand
@@ -28,7 +28,6 @@ from genretui.tui.widgets.dialogs import Ask, Choose, Confirm
 if TYPE_CHECKING:
     from genretui.tui.design.draft import Draft
 
-T = TypeVar("T")
 _POLL_SECONDS = 0.25
 
 
@@ -70,7 +69,7 @@ class Genretui(App[str]):
         self.theme = str(chosen) if str(chosen) in self.available_themes else DARK.name
 
     @cached_property
-    def draft(self) -> "Draft":
+    def draft(self) -> Draft:
         from genretui.tui.design.draft import Draft
 
         return Draft.recovered()
@@ -119,7 +118,7 @@ class Genretui(App[str]):
     def complain(self, text: str) -> None:
         self.notify(printable_lines(text[:2000]), severity="error", timeout=10, markup=False)
 
-    def attempt(self, work: Callable[[], T], then: Callable[[T], object] = lambda result: None) -> None:
+    def attempt[T](self, work: Callable[[], T], then: Callable[[T], object] = lambda result: None) -> None:
         """Do `work` on another thread and `then` on this one. A failure is shown, and harms nothing."""
 
         def run() -> None:
@@ -133,7 +132,7 @@ class Genretui(App[str]):
 
         self.run_worker(run, thread=True)
 
-    def ask(self, dialog: ModalScreen[T | None], then: Callable[[T], object]) -> None:
+    def ask[T](self, dialog: ModalScreen[T | None], then: Callable[[T], object]) -> None:
         """`then` gets the answer, unless the dialog is cancelled."""
 
         def answered(answer: T | None) -> None:
@@ -170,7 +169,7 @@ class Genretui(App[str]):
             await self.pop_screen()
         await self.go(name)
 
-    async def design(self, load: Callable[[], "api.Preset"]) -> None:
+    async def design(self, load: Callable[[], api.Preset]) -> None:
         self.draft.is_begun = True
         (await self.go("design")).start_from(load)
 

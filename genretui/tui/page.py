@@ -1,7 +1,7 @@
 """What every screen has: the banner, the hints, and data that is gathered away from the UI thread."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -15,7 +15,6 @@ from genretui.tui.widgets.lines import Line, Lines, Span, fitted, width_of
 if TYPE_CHECKING:
     from genretui.tui.app import Genretui
 
-View = TypeVar("View")
 PAGES = ("design", "live", "runs", "audition", "compare")
 STATUS_LOOKS = {
     "finished": ("✓", "muted"),
@@ -30,7 +29,7 @@ STATUS_LOOKS = {
 class _Bar(Lines):
     """One line of labels that press their key when clicked."""
 
-    app: "Genretui"
+    app: Genretui
 
     def __init__(self) -> None:
         super().__init__(self._line)
@@ -83,10 +82,10 @@ class Hints(_Bar):
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
 
-class Page(Screen[None], Generic[View]):
+class Page[View](Screen[None]):
     """The app calls `gather` on its own thread while the page is in view, and `show` with what that returns."""
 
-    app: "Genretui"
+    app: Genretui
     HELP: ClassVar[str] = ""
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]

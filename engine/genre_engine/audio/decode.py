@@ -118,5 +118,5 @@ def _mono(frame: av.AudioFrame | None, to_float: av.AudioResampler | None) -> Sa
         (interleaved,) = to_float.resample(frame)
         channels = list(np.asarray(interleaved.to_ndarray(), np.float32).reshape(frame.samples, -1).T)
     else:
-        channels = [np.frombuffer(plane, np.float32, frame.samples) for plane in frame.planes]  # type: ignore[call-overload]
+        channels = [np.frombuffer(plane, np.float32, frame.samples) for plane in frame.planes]
     return sum(channels[1:], channels[0]) * np.float32(1 / len(channels))

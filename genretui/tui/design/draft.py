@@ -76,7 +76,7 @@ class Draft:
         return state_folder() / "unsaved-design.toml"
 
     @classmethod
-    def recovered(cls) -> "Draft":
+    def recovered(cls) -> Draft:
         """The design that was last left unsaved, else a blank one."""
         with contextlib.suppress(InputError):
             draft = cls(read_preset(cls._backup()))

@@ -80,7 +80,7 @@ def _nudged(value: Any, setting: Setting, direction: int) -> Any:
 
 
 class SettingsForm(RowList[Field | Line]):
-    app: "Genretui"
+    app: Genretui
     BINDINGS = [
         Binding("enter", "choose", "Edit", tooltip="Edit the setting: 1, 2 is a grid axis, and 1..2 is drawn."),
         Binding("right", "nudge(1)", "Turn", show=False, key_display="← →", tooltip="Turn the setting down or up."),

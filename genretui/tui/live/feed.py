@@ -53,7 +53,7 @@ class Grid:
     names: Differences
 
     @classmethod
-    def of(cls, runs: Sequence[api.Run]) -> "Grid":
+    def of(cls, runs: Sequence[api.Run]) -> Grid:
         labels, cells = Differences(runs, short=True), cells_of(runs)
         rows: dict[str, dict[str, Cell]] = {}
         for cell in cells:

@@ -149,13 +149,13 @@ class RunPage(Page[RunView]):
             return
         settings, fold, back = self.view.run.section("dataset"), self.view.run.fold, self.app.current_mode
 
-        def load() -> "Dataset":
+        def load() -> Dataset:
             from genre_engine.datasets import load_dataset
             from genre_engine.spec.run import part_from
 
             return load_dataset(part_from("dataset", settings), fold)
 
-        async def hear(dataset: "Dataset") -> None:
+        async def hear(dataset: Dataset) -> None:
             if track := next((track for track in dataset.tracks if track.name == wrong.track), None):
                 (await self.app.go("audition")).open_track(track, dataset, back)
             else:

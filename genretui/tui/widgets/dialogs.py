@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from textual import on, work
 from textual.app import ComposeResult
@@ -16,13 +16,12 @@ from genretui.text import printable
 from genretui.tui.widgets.lines import Line, Lines, fitted, width_of, wrapped
 from genretui.tui.widgets.rows import RowList
 
-Answer = TypeVar("Answer")
 # A value, its label, and a remark.
 Option = tuple[Any, str, str]
 _MOST_COMPLETIONS = 40
 
 
-class Dialog(ModalScreen[Answer | None]):
+class Dialog[Answer](ModalScreen[Answer | None]):
     BINDINGS = [Binding("escape", "dismiss(None)", "Cancel")]
 
     def __init__(self, question: str, keys: str) -> None:
@@ -89,7 +88,7 @@ def completions(text: str) -> list[str]:
         with os.scandir(Path(head + slash).expanduser()) as entries:
             found = (e for e in entries if e.name.startswith(start) and (start or not e.name.startswith(".")))
             return sorted(f"{head}{slash}{entry.name}{'/' * entry.is_dir()}" for entry in found)
-    except (OSError, ValueError, RuntimeError):
+    except OSError, ValueError, RuntimeError:
         return []
 
 

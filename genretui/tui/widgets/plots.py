@@ -32,7 +32,7 @@ class Trace:
     remark: str = ""  # why there may be no curve
 
     @classmethod
-    def of(cls, run: Run, name: str, curves: Curves) -> "Trace":
+    def of(cls, run: Run, name: str, curves: Curves) -> Trace:
         is_svm = run.section("head")["kind"] == "svm"
         remark = f"{run.status.title()}: {run.detail}" if run.detail else "An SVM has no curves." * is_svm
         return cls(name, curves.refresh(), remark)

@@ -1,7 +1,7 @@
 """A list with a cursor that draws only the rows in view, so 10,000 cost what ten do."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from textual import events
 from textual.binding import Binding
@@ -13,21 +13,20 @@ from textual.strip import Strip
 from genretui.tui.theme import ink_of
 from genretui.tui.widgets.lines import Line, repaint_changes, strip_of
 
-Row = TypeVar("Row")
 _GUTTER = 2
 
 
 class _RowMessage(Message):
-    def __init__(self, rows: "RowList[Any]") -> None:
+    def __init__(self, rows: RowList[Any]) -> None:
         super().__init__()
         self.rows = rows
 
     @property
-    def control(self) -> "RowList[Any]":
+    def control(self) -> RowList[Any]:
         return self.rows
 
 
-class RowList(ScrollView, Generic[Row], can_focus=True):
+class RowList[Row](ScrollView, can_focus=True):
     """`draw` takes a row and the width that it may fill. `header` stays in view."""
 
     ALLOW_SELECT = False
