@@ -145,7 +145,7 @@ class _Views(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> torch.Tensor:
         track = self.audio[index % len(self.audio)]
         crops = (track[at : at + CLIP] for at in np.random.default_rng(index).integers(len(track) - CLIP, size=2))
-        views = [augment(torch.from_numpy(x)[None], [draw_steps(Clmr(), v, "", index)]) for v, x in enumerate(crops)]
+        views = [augment(torch.from_numpy(x)[None], [draw_steps(Clmr(p=1), v, "", index)]) for v, x in enumerate(crops)]
         return torch.cat(views)
 
 

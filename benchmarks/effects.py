@@ -24,7 +24,7 @@ def _ours(kind: str, clips: np.ndarray, seconds: float) -> float:
 
     from genre_engine.augment.batch import augment
 
-    spec, views = KINDS["augment"][kind](), itertools.count()
+    spec, views = KINDS["augment"][kind](p=1), itertools.count()
 
     @torch.inference_mode()
     def work() -> None:

@@ -52,7 +52,7 @@ def _preset(inputs: Inputs, grid: str, name: str) -> api.Preset:
     train = _TRAIN | {"epochs": inputs.size(20, 1)}
     few = {"kind": "demo", "pieces": 4}
     sections = {
-        EACH_EFFECT: {"augment": {"kind": effects.EFFECTS}, "train": train | {"views": 1}},
+        EACH_EFFECT: {"augment": {"kind": effects.EFFECTS, "p": 1}, "train": train | {"views": 1}},
         EACH_ENCODER: {
             "dataset": few,
             "variant": [

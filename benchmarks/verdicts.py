@@ -33,7 +33,8 @@ def study(rng: np.random.Generator, world: World, gain: float = 0) -> tuple[Row,
     sums[1] += deviation * ndtri(ndtr(0.35 / deviation) + gain) - 0.35
     seeds = dict.fromkeys(range(world.seeds))
     rows = [
-        Row(SimpleNamespace(by_seed=seeds, correct=c), (), c, estimate(c, groups)) for c in (sums > 0).astype(float)
+        Row(SimpleNamespace(by_seed=seeds, correct=c, is_random=True), (), c, estimate(c, groups))
+        for c in (sums > 0).astype(float)
     ]
     for row in rows:
         row.baseline = rows[0]
@@ -58,10 +59,10 @@ if __name__ == "__main__":
     for world in (
         World(),
         World(seeds=2),
+        World(seeds=5),
         World(seeds=10),
         World(seed=0.2),
         World(seed=0, artist=0),
         World(artists=20),
-        World(seeds=1),
     ):
         report(str(world), ", ".join(f"{name} {value:.1%}" for name, value in rates(world, 1000).items()))

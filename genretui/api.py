@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from genretui.analysis.folds import out_of_fold
     from genretui.audition.session import Audition
     from genretui.builtin import builtin_presets
+    from genretui.confirmation import confirm
     from genretui.doctor import examine
     from genretui.jobs.evaluation import evaluate
     from genretui.jobs.planner import Plan, plan
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from genretui.jobs.speeds import estimate_bytes, estimate_seconds
     from genretui.jobs.submit import resume, submit
     from genretui.reporting import write_figures, write_report
+    from genretui.store.trust import UntrustedCode, require_trusted_preset
 
 __all__ = [
     "Audition",
@@ -50,9 +52,11 @@ __all__ = [
     "Run",
     "RunFolder",
     "Store",
+    "UntrustedCode",
     "builtin_presets",
     "check_data",
     "compare",
+    "confirm",
     "describe",
     "estimate_bytes",
     "estimate_seconds",
@@ -65,6 +69,7 @@ __all__ = [
     "plan_removal",
     "preset_of",
     "remove",
+    "require_trusted_preset",
     "results",
     "resume",
     "run",
@@ -76,6 +81,9 @@ __all__ = [
 ]
 _HOMES = {
     "compare": "genretui.analysis.comparison",
+    "confirm": "genretui.confirmation",
+    "UntrustedCode": "genretui.store.trust",
+    "require_trusted_preset": "genretui.store.trust",
     "Predictor": "genretui.jobs.predictor",
     "evaluate": "genretui.jobs.evaluation",
     "write_report": "genretui.reporting",
@@ -171,7 +179,7 @@ def results(*targets: str, store: Store | None = None) -> "pandas.DataFrame":
 
 def describe(store: Store, run: Run) -> dict[str, Any]:
     """A run as `--json` prints it."""
-    scores = {"valid": run.valid, "test": run.test} if run.status == "finished" else {}
+    scores = {"valid": run.valid, "test": run.test} if run.status == "finished" or run.valid else {}
     return {
         "id": run.id,
         "experiments": list(run.experiments),
@@ -180,6 +188,8 @@ def describe(store: Store, run: Run) -> dict[str, Any]:
         "path": f"{store.root}/{run.id}",
         "spec": run.spec,
         "leaky": run.is_leaky,
+        "caveats": list(run.caveats),
+        "data_version": run.data_version,
         "left_out": run.left_out,
         "tags": list(run.tags),
         "note": run.note,

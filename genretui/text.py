@@ -1,10 +1,12 @@
 """Numbers and users' text as a terminal shows them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
 DRAFT_NOTICE = "These counts are settled once the audio is decoded: bad files, tags and copies may move them."
+NO_BETTER = "no better than guessing"
 # Control characters, line separators, marks that reverse the text after them, and undecodable bytes.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -16,6 +18,12 @@ def printable(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(printable(line.expandtabs()) for line in text.split("\n"))
+
+
+def command_for(verb: str, *targets: str) -> str:
+    """A command line that is safe to paste, whatever the targets are called."""
+    end_of_options = ["--"] * any(target.startswith("-") for target in targets)
+    return f"genretui {verb} {shlex.join([*end_of_options, *targets])}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -32,6 +40,12 @@ def interval(ends: list[float] | None) -> str:
 
 def with_interval(scores: Mapping[str, Any] | None, name: str) -> str:
     return f"{percent(scores[name])} ({interval(scores[f'{name}_interval'])})" if scores else ""
+
+
+def chance_text(scores: Mapping[str, Any]) -> str:
+    """What stands beside an accuracy, so that it can be judged."""
+    text = f"balanced accuracy {percent(scores['balanced_accuracy'])}, chance {percent(scores['chance'])}"
+    return text if scores["beats_chance"] else f"{text}: {NO_BETTER}"
 
 
 def duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
+from genre_engine.checksums import checksum
 from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
 
@@ -21,6 +22,7 @@ PARTS = {
 _BUDGETED = ("audio", "features")
 # A process looks at the cache's size each time it has added this share of the budget.
 _STRIDE = 0.02
+_CHECKSUM_BYTES = 4
 _unchecked_bytes = 0
 
 
@@ -47,11 +49,27 @@ def make_room(path: Path, size: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
+def _checksum_of(path: Path, content: bytes) -> bytes:
+    """It covers the shard's name too, so that one shard's content is never taken for another's."""
+    return checksum(f"{path.parent.name}/{path.name}".encode(), content).to_bytes(_CHECKSUM_BYTES)
+
+
 def write_shard(path: Path, content: bytes | str) -> None:
     """Store a shard, unless the cache is deleted under it: the next reader then makes it again."""
+    content = content.encode() if isinstance(content, str) else content
     with contextlib.suppress(FileNotFoundError):
         make_room(path, len(content))
-        write_atomic(path, content, durable=False)
+        write_atomic(path, content + _checksum_of(path, content), durable=False)
+
+
+def read_shard(path: Path) -> bytes | None:
+    """What `write_shard` stored, or None if the shard is missing or damaged and must be made again."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content = stored[:-_CHECKSUM_BYTES]
+    return content if stored[-_CHECKSUM_BYTES:] == _checksum_of(path, content) else None
 
 
 def mark_used(path: Path) -> None:

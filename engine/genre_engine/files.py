@@ -15,7 +15,8 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """A file that becomes `path` at the end. A durable write also survives a power cut, and costs a disk flush."""
     draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.tmp")
     try:
-        with draft.open("w+b") as file:
+        draft.unlink(missing_ok=True)  # one that a crash left, or a link
+        with draft.open("x+b") as file:
             yield file
             if durable:
                 file.flush()

@@ -1,12 +1,13 @@
 """Calling a user's own function on one clip. Only workers, the renderer and the predictor import this."""
 
 import inspect
+import os
 import sys
 import threading
 import traceback
 import types
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from numpy.typing import NDArray
 from genre_engine import SAMPLE_RATE
 from genre_engine.errors import InputError, cause_of, did_you_mean
 from genre_engine.keys import digest
+from genre_engine.plugin_inputs import Inputs, watching
 from genre_engine.spec.plugins import short_kind
 
 Samples = NDArray[np.float32]
@@ -25,6 +27,7 @@ Samples = NDArray[np.float32]
 _FIRST_REPLAYS, _REPLAY_EVERY = 16, 32
 # Users' code is seldom written for threads.
 _one_at_a_time = threading.Lock()
+_ADVICE = "give it each file as an argument in the preset, and keep its code in its one file or an installed package"
 
 
 class _Function:
@@ -95,16 +98,40 @@ def _load(file: str, name: str, stamp: tuple[int, int]) -> _Function:
     return _Function(f"{Path(file).name}:{name}", function)
 
 
+@lru_cache(maxsize=256)
+def _inputs_of(file: str, stamp: tuple[int, int]) -> Inputs:
+    """Kept between calls, since a plug-in may read a file only once and remember it."""
+    return Inputs({os.path.realpath(file)})
+
+
+def _given_files(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, tuple | list):
+            yield from _given_files(value)
+        elif isinstance(value, str) and value.startswith("/") and os.path.isfile(value):  # noqa: PTH113 (any text)
+            yield os.path.realpath(value)
+
+
 def call(kind: str, audio: Samples, seed: int, params: Mapping[str, Any]) -> Samples:
     """`seed` is that of the generator which the function gets, if it has an argument `rng`."""
     file, _, name = kind.rpartition(":")
     with _one_at_a_time:
         try:
             stat = Path(file).stat()
-            return _load(file, name, (stat.st_ctime_ns, stat.st_size))(audio, seed, params)
+            inputs = _inputs_of(file, stamp := (stat.st_ctime_ns, stat.st_size))
+            inputs.allowed.update(_given_files(params.values()))
+            with watching(inputs):
+                result = _load(file, name, stamp)(audio, seed, params)
         except InputError:
             raise
         except (Exception, SystemExit) as error:
             lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
             where = f" in line {lines[-1]}" if lines else ""
-            raise InputError(f"{short_kind(kind)} failed{where}: {cause_of(error)}") from error
+            advice = f"; a plug-in runs from a copy of its file, so {_ADVICE}"
+            is_missing = isinstance(error, FileNotFoundError | ModuleNotFoundError)
+            raise InputError(f"{short_kind(kind)} failed{where}: {cause_of(error)}{advice * is_missing}") from error
+    if inputs.untracked:
+        raise InputError(
+            f"{short_kind(kind)} reads {inputs.untracked}, and its results would go stale if that changed; {_ADVICE}"
+        )
+    return result

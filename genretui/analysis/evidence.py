@@ -1,7 +1,5 @@
 """What a cell's runs predicted, track by track."""
 
-import contextlib
-import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from genre_engine.datasets.groups import artist_key
-from genre_engine.datasets.tracks import fold_digest
+from genre_engine.datasets.groups import groups_of
+from genre_engine.datasets.tracks import Track
 from genre_engine.sheets import to_cell
+from genre_engine.training.chance import against_chance
 from genre_engine.training.scoring import Counts, confusion_matrix, f1_by_genre
 from genretui.analysis.statistics import Values
+from genretui.store.artists import read_artists
 from genretui.store.layout import Store
 from genretui.store.runs import RunFolder
 from genretui.store.summary import Run
@@ -37,7 +37,6 @@ class Exam:
         record = RunFolder(store, run.id).read()["data"]
         self.genres: Sequence[str] = record["genres"]
         self.folded: str | None = record["folded"]
-        self.folds = list(range(1, run.section("dataset")["folds"] + 1)) if self.folded else [0]
         self._numbers = {name: number for number, genre in enumerate(self.genres) for name in (genre, to_cell(genre))}
         self._read: dict[str, dict[str, Answers]] = {}
 
@@ -59,19 +58,20 @@ class Exam:
             raise ValueError("it has not one row for each track")
         return Answers(tracks, *(np.fromiter(map(self._numbers.__getitem__, own), np.int64) for own in genres))
 
-    def groups(self, tracks: int) -> NDArray[np.intp]:
-        """A number for each test track, which those of one artist share, by the splits that experiments keep."""
-        artists: list[str] = []
-        for fold in self.folds if self.folded == "test" else self.folds[:1]:
-            files = self.store.experiments.glob(f"*/split-{fold_digest(self.data, fold)[:8]}.csv")
-            with (
-                contextlib.suppress(StopIteration, KeyError),
-                next(files).open(newline="", encoding="utf-8-sig", errors="replace") as file,
-            ):
-                artists += [artist_key(row["artist"] or "") for row in csv.DictReader(file) if row["split"] == "test"]
-        names = [artist or f" {number}" for number, artist in enumerate(artists)]
-        is_known = len(names) == tracks and len(set(names)) > 1
-        return np.unique(names, return_inverse=True)[1] if is_known else np.arange(tracks)
+    def groups(self, runs: Sequence[Run]) -> NDArray[np.intp]:
+        """A number for each test track, which those of one artist or song share. `runs` are one seed's, by fold."""
+        credits, count = [], 0
+        for run in runs if self.folded == "test" else runs[:1]:
+            folder = RunFolder(self.store, run.id)
+            credits += read_artists(folder, folder.read()).test
+            count += len(self.answers(run)["test"].tracks)
+        tracks = [
+            Track("", "", "", artist=artist, digest=str(at), song=song) for at, (artist, song) in enumerate(credits)
+        ]
+        groups, numbers = groups_of(tracks, {}, by_artist=True), np.arange(count)
+        for number, group in enumerate(groups.values()) if len(tracks) == count and len(groups) > 1 else ():
+            numbers[[int(track.digest) for track in group]] = number
+        return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +83,22 @@ class Evidence:
     def runs(self) -> list[Run]:
         return [run for runs in self.by_seed.values() for run in runs]
 
-    def valid(self, score: str) -> Values:
-        return np.array([np.mean([(run.valid or {})[score] for run in runs]) for runs in self.by_seed.values()])
+    @property
+    def is_random(self) -> bool:
+        return any(run.is_random for run in self.runs)
+
+    @cached_property
+    def class_weights(self) -> Values:
+        """For each test track, the weight under which the mean of `correct` is the balanced accuracy."""
+        runs = next(iter(self.by_seed.values()))[: None if self.exam.folded == "test" else 1]
+        labels = np.concatenate([self.exam.answers(run)["test"].labels for run in runs])
+        return np.asarray(len(labels) / (len(set(labels.tolist())) * np.bincount(labels)[labels]))
+
+    @cached_property
+    def test_scores(self) -> dict[str, Any]:
+        """Against chance, of the mean confusion matrix. More seeds are not more tracks."""
+        repeats = len(self.by_seed) if self.exam.folded == "test" else len(self.runs)
+        return against_chance((self.confusion("test") / repeats).tolist())
 
     @cached_property
     def correct(self) -> Values:
@@ -102,12 +116,3 @@ class Evidence:
     def f1(self, split: str) -> Values:
         """For each genre, the mean over seeds."""
         return np.asarray(np.mean([f1_by_genre(self.confusion(split, runs)) for runs in self.by_seed.values()], 0))
-
-
-def evidence_of(exam: Exam, runs: Sequence[Run]) -> Evidence | None:
-    """Of the seeds whose folds have all finished."""
-    by_seed: dict[int, list[Run]] = {}
-    for run in sorted(runs, key=lambda run: (run.seed, run.fold or 0)):
-        by_seed.setdefault(run.seed, []).append(run)
-    whole = {seed: own for seed, own in by_seed.items() if [run.fold or 0 for run in own] == exam.folds}
-    return Evidence(exam, whole) if whole else None

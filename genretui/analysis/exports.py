@@ -26,18 +26,21 @@ def _deviation(by_seed: Values) -> float | None:
 def _figures(ranking: Ranking, row: Row) -> dict[str, Any]:
     low, high = row.gain.interval if row.gain else (None, None)
     return {
-        "seeds": len(row.valid),
+        "seeds": len(row.evidence.by_seed),
         f"valid_{ranking.score}": float(row.valid.mean()),
         "valid_deviation": _deviation(row.valid),
         "test_accuracy": row.test.mean,
         "test_deviation": _deviation(row.evidence.correct.mean(1)),
         "test_low": max(0, row.test.interval[0]),
         "test_high": min(1, row.test.interval[1]),
+        "test_balanced_accuracy": row.evidence.test_scores["balanced_accuracy"],
+        "chance": row.evidence.test_scores["chance"],
+        "beats_chance": row.evidence.test_scores["beats_chance"],
         "baseline": row.baseline and row.baseline.name,
         "gain": row.gain and row.gain.mean,
         "gain_low": low,
         "gain_high": high,
-        "p_value": row.gain and row.p_value,
+        "p_value": row.p_value,
         "smallest_gain": row.gain and row.gain.smallest_gain,
         "verdict": row.verdict,
     }
@@ -54,6 +57,8 @@ def as_json(comparison: Comparison, tables: Sequence[Table]) -> dict[str, Any]:
         {
             "title": ranking.title,
             "data": ranking.exam.data,
+            "caveats": sorted({caveat for row in ranking.rows for caveat in row.run.caveats}),
+            "gain_score": ranking.gain_score,
             "summary": headline_of(ranking),
             "headline": _record(ranking, ranking.headline),
             "cells": [_record(ranking, row) for row in ranking.rows],
@@ -81,7 +86,7 @@ def as_csv(comparison: Comparison, tables: Sequence[Table]) -> str:
             to_csv([table.header, *(_with_numbers(table, row) for row in table.rows)]) for table in tables
         )
     records = [
-        {"data": ranking.exam.data[:8], "shared": ranking.title}
+        {"data": ranking.headline.run.data_version, "shared": ranking.title}
         | dict(zip(ranking.columns, row.labels, strict=True))
         | _figures(ranking, row)
         for ranking in comparison.rankings

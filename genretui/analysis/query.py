@@ -13,7 +13,14 @@ from genretui.store.summary import Run
 
 _TERM = re.compile(r"([\w.]+)(!=|<=|>=|==|=|<|>)(.*)")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_SCORES = {"valid": "accuracy", "test": "accuracy", "valid_f1": "macro_f1", "test_f1": "macro_f1"}
+_SCORES = {
+    "valid": "accuracy",
+    "test": "accuracy",
+    "valid_f1": "macro_f1",
+    "test_f1": "macro_f1",
+    "valid_balanced": "balanced_accuracy",
+    "test_balanced": "balanced_accuracy",
+}
 _OWN: dict[str, Callable[[Run], Iterable[Any]]] = {
     "id": lambda run: [run.id],
     "status": lambda run: [run.status],

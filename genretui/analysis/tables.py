@@ -9,15 +9,15 @@ import numpy as np
 from genre_engine.sheets import from_cell
 from genre_engine.spec.plugins import without_folders
 from genre_engine.training.scoring import Counts
-from genretui.analysis.cells import cells_of
-from genretui.analysis.comparison import Comparison, Ranking, Row
+from genretui.analysis.cells import SCORE_TITLES, cells_of
+from genretui.analysis.comparison import NEEDS_SEEDS, Comparison, Ranking, Row
 from genretui.analysis.differences import Differences, label_of
 from genretui.analysis.evidence import Evidence, Exam
 from genretui.analysis.statistics import Estimate, Values
 from genretui.store.layout import Store
 from genretui.store.runs import RunFolder
 from genretui.store.summary import Run
-from genretui.text import counted, percent
+from genretui.text import NO_BETTER, chance_text, command_for, counted, percent
 
 VIEWS = ("ranking", "heat", "genres", "robustness", "models", "confusion")
 
@@ -66,9 +66,12 @@ def headline_of(ranking: Ranking) -> list[str]:
     lines = [f"Chosen on validation: {best.name}. Its test accuracy is {percent(best.test.mean)} ({_ends(best.test)})."]
     if best.gain and best.baseline:
         gain, ends = _gain(best.gain)
-        lines.append(f"{best.verdict.capitalize()}: {gain} points ({ends}) against {best.baseline.name}.")
+        unit = "points of balanced accuracy" if ranking.gain_score == "balanced_accuracy" else "points"
+        opening = "No verdict" if best.verdict == NEEDS_SEEDS else best.verdict.capitalize()
+        lines.append(f"{opening}: {gain} {unit} ({ends}) against {best.baseline.name}.")
     elif best.baseline and any(row.baseline is best for row in ranking.rows if row is not best):
         lines.append("It is the baseline: nothing beat it on validation.")
+    lines += [f"It has {chance_text(best.evidence.test_scores)}.", *filter(None, [ranking.ties])]
     gains = [best.gain] if best.gain and best in ranking.rows else [row.gain for row in ranking.rows if row.gain]
     if gains:
         smallest = median(gain.smallest_gain for gain in gains)
@@ -79,25 +82,39 @@ def headline_of(ranking: Ranking) -> list[str]:
         )
     elif len(ranking.rows) > 1:
         lines.append("No cell has a twin without augmentation, so name a baseline to test differences.")
-    if len(best.valid) == 1 or (best.baseline and len(best.baseline.valid) == 1):
-        lines.append("One seed can't show seed noise, so the intervals may be too narrow.")
+    if best.verdict == NEEDS_SEEDS or (not best.gain and any(row.verdict == NEEDS_SEEDS for row in ranking.rows)):
+        command = command_for("confirm", *best.run.experiments[-1:] or ["EXPERIMENT"])
+        lines.append(f"One seed can't show seed noise, so it gets no verdict. To add seeds: {command}")
     return lines
 
 
 def _ranking(ranking: Ranking) -> Table:
-    valid = "valid %" if ranking.score == "accuracy" else "valid F1 %"
     rows = [
         [
-            *(_spread(row.valid), _spread(row.evidence.correct.mean(1)), _ends(row.test), *_gain(row.gain)),
-            *(str(len(row.valid)), row.verdict, *row.labels),
+            *(_spread(row.valid), _spread(row.evidence.correct.mean(1)), _ends(row.test)),
+            f"{100 * row.evidence.test_scores['balanced_accuracy']:.1f}" + "!" * _is_guessing(row),
+            *(*_gain(row.gain), str(len(row.evidence.by_seed)), row.verdict, *row.labels),
         ]
         for row in ranking.rows
     ]
-    notes = ["Ranked by validation. ± is the deviation over seeds, and gain is in points over the baseline."]
-    if sum(row.gain is not None and row is not ranking.headline for row in ranking.rows) > 1:
+    notes = [
+        f"Ranked by validation. ± is the deviation over seeds, and gain is in points of "
+        f"{ranking.gain_score.replace('_', ' ')} over the baseline. "
+        f"Chance is {percent(ranking.headline.evidence.test_scores['chance'])}."
+        + f" ! is {NO_BETTER}."
+        * any(map(_is_guessing, ranking.rows))
+    ]
+    if any(len(row.valid) < len(row.evidence.by_seed) for row in ranking.rows):
+        notes.append("Validation scores are those of the seeds that every cell has.")
+    if sum(row.p_value is not None and row is not ranking.headline for row in ranking.rows) > 1:
         notes.append("All verdicts but the headline's are Holm-corrected together; the intervals are not.")
-    header = [valid, "test %", "95%", "gain", "95% of gain", "seeds", "verdict", *ranking.columns]
-    return Table("ranking", ranking.title, header, rows, range(6), headline_of(ranking), notes)
+    scores = [f"{SCORE_TITLES[ranking.score]} %", "test %", "95%", "bal. %"]
+    header = [*scores, "gain", "95% of gain", "seeds", "verdict", *ranking.columns]
+    return Table("ranking", ranking.title, header, rows, range(7), headline_of(ranking), notes)
+
+
+def _is_guessing(row: Row) -> bool:
+    return not row.evidence.test_scores["beats_chance"]
 
 
 def _family(ranking: Ranking, baseline: Row | None) -> list[Row]:
@@ -106,6 +123,11 @@ def _family(ranking: Ranking, baseline: Row | None) -> list[Row]:
 
 def _leading_baseline(ranking: Ranking) -> Row | None:
     return next((row.baseline for row in ranking.rows if _family(ranking, row.baseline)), None)
+
+
+def _tested(ranking: Ranking, row: Row) -> float:
+    """The test score in which gains are measured."""
+    return row.test.mean if ranking.gain_score == "accuracy" else float(row.evidence.test_scores[ranking.gain_score])
 
 
 def _heat_maps(ranking: Ranking) -> Iterator[Table]:
@@ -131,7 +153,7 @@ def _heat_maps(ranking: Ranking) -> Iterator[Table]:
             ]
             yield Table(
                 "heat",
-                f"Test gain over {baseline.name} ({percent(baseline.test.mean)}), by setting and probability",
+                f"Test gain over {baseline.name} ({percent(_tested(ranking, baseline))}), by setting and probability",
                 ["setting", *(f"p={p:g}" for p in chances)],
                 rows,
                 range(1, len(chances) + 1),
@@ -204,29 +226,36 @@ def _only(run: Run, kept: slice) -> Run:
     """For a label of just those sections."""
     parts, keys = ["{}"] * len(run.parts), [""] * len(run.parts)
     parts[kept], keys[kept] = run.parts[kept], run.cell[kept]
-    return run._replace(parts=parts, keys=" ".join(keys), seed=0, fold=None)
+    data = run if kept.start is None else run._replace(data="", caveats=())
+    return data._replace(parts=parts, keys=" ".join(keys), seed=0, fold=None)
 
 
 def _models(comparison: Comparison) -> Iterator[Table]:
-    """Where several cells have one model and one data set, validation picks among them, if it is no test."""
-    cells = [(row.run, row.test.mean, one.exam.folded != "test") for one in comparison.rankings for row in one.rows]
-    cells += [(c.runs[0], c.mean("test") or 0, False) for c in cells_of(r for r in comparison.runs if r.is_leaky)]
+    """Each entry is one cell's own score, so nothing is chosen here.
+
+    A model stands for its cells without augmentation. One that has none is listed with each of its augmentations.
+    """
+    cells = [(row.run, row.test.mean, row.evidence.test_scores) for one in comparison.rankings for row in one.rows]
+    for leaky in cells_of(run for run in comparison.runs if run.is_leaky):
+        scores = {name: leaky.mean("test", name) or 0 for name in ("balanced_accuracy", "chance")}
+        cells.append((leaky.runs[0], leaky.mean("test") or 0, scores))
+    plain = {run.cell[:3] for run, _, _ in cells if not run.is_augmented}
+    if not (cells := [cell for cell in cells if not cell[0].is_augmented or cell[0].cell[:3] not in plain]):
+        return
     as_data = {run.data: _only(run, slice(1)) for run, _, _ in cells}
-    data, models = Differences(list(as_data.values())), Differences([_only(run, slice(1, 3)) for run, _, _ in cells])
+    data, models = Differences(list(as_data.values())), Differences([_only(run, slice(1, 6)) for run, _, _ in cells])
     columns = {key: " ".join(data.row(run)) or data.shared["dataset"] for key, run in as_data.items()}
-    found: dict[str, dict[str, list[tuple[float, bool]]]] = {}
-    for run, score, may_choose in cells:
-        model = " · ".join(models.row(_only(run, slice(1, 3))) or models.shared.values())
-        found.setdefault(model, {}).setdefault(run.data, []).append((score, may_choose))
-
-    def entry(own: Sequence[tuple[float, bool]]) -> str:
-        return "" if not own else percent(own[0][0]) if len(own) == 1 or own[0][1] else counted(len(own), "cell")
-
+    found: dict[str, dict[str, str]] = {}
+    for run, accuracy, scores in cells:
+        model = " · ".join(filter(None, models.row(_only(run, slice(1, 6))))) or " · ".join(models.shared.values())
+        found.setdefault(model, {})[run.data] = f"{percent(accuracy)} ({100 * scores['balanced_accuracy']:.1f})"
     if len(found) > 1 or len(columns) > 1 or any(run.is_leaky for run in comparison.runs):
-        rows = [[model, *(entry(own.get(key, ())) for key in columns)] for model, own in sorted(found.items())]
-        note = ["Each column has its own test set."] * (len(columns) > 1)
-        header = ["model", *columns.values()]
-        yield Table("models", "Test accuracy, model × data set", header, rows, range(1, len(header)), after=note)
+        chances = {run.data: percent(scores["chance"]) for run, _, scores in cells}
+        rows = [[model, *(own.get(key, "") for key in columns)] for model, own in sorted(found.items())]
+        notes = ["Each column has its own test set."] * (len(columns) > 1)
+        notes += [f"The augmentation of every row is {models.shared['augment']}."] if "augment" in models.shared else []
+        header, title = ["model", *columns.values()], "Test accuracy (and balanced accuracy), model × data set"
+        yield Table("models", title, header, [*rows, ["chance", *chances.values()]], range(1, len(header)), after=notes)
 
 
 def confusion_table(title: str, genres: Sequence[str], matrix: Counts) -> Table:

@@ -20,7 +20,7 @@ app = typer.Typer(
 )
 for command in (
     *(run.run, run.watch, results.ls, results.show, results.logs),
-    *(compare.compare, compare.report, predict.predict, predict.evaluate),
+    *(compare.compare, run.confirm, compare.report, predict.predict, predict.evaluate),
     *(manage.stop, run.resume, manage.tag, manage.rm),
     *(audition.audition, housekeeping.presets, housekeeping.doctor),
 ):

@@ -1,5 +1,6 @@
 """`audition`: hearing an augmentation, or writing it to a file."""
 
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from genre_engine import SAMPLE_RATE
-from genre_engine.files import write_output
 from genretui import api
-from genretui.cli.console import say
+from genretui.cli.console import ForceOption, say
 from genretui.cli.run import SetOption
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def audition(
     view: Annotated[int, typer.Option(min=0, help="Another crop and other draws.")] = 0,
     match_loudness: Annotated[bool, typer.Option("--match-loudness", help="As loud as the original.")] = False,
     rate: Annotated[int, typer.Option(min=8000, max=192_000, help="Sample rate of written files.")] = SAMPLE_RATE,
+    force: ForceOption = False,
 ) -> None:
     """Hear an augmentation as the encoder gets it. It is always applied, whatever its p."""
     from genre_engine.spec.phrases import parse_phrase
@@ -71,9 +72,9 @@ def audition(
             route = Route("browser") if browser or port is not None else Route("speakers") if speakers else None
             listen(session, requests, replace(route or Route.default(), device=device, port=port))
         elif preset or len(requests) > 1:
-            _write_folder(session, requests, output, rate)
+            _write_folder(session, requests, output, rate, force)
         else:
-            _write_file(session, requests[0], output, rate)
+            _write_file(session, requests[0], output, rate, force)
 
 
 def _wav(session: "api.Audition", preview: "Preview", rate: int) -> bytes:
@@ -82,35 +83,41 @@ def _wav(session: "api.Audition", preview: "Preview", rate: int) -> bytes:
     return wav_bytes(preview.augmented.audio, preview.matching_gain if session.matched else 1, rate)
 
 
-def _spare_source(path: Path, request: "Request") -> None:
-    if path.resolve() == Path(request.track.source).resolve():
-        raise api.InputError(f"{path} is the file being read; write to another")
+def _write(contents: dict[Path, bytes | str], requests: "list[Request]", force: bool) -> None:
+    """No file that the previews are made from is replaced, whoever wrote it."""
+    from genre_engine.spec.plugins import texts_in
+    from genretui.store.outputs import write_outputs
+
+    inputs = {requests[0].track.source, *texts_in([request.augment.table() for request in requests])}
+    for path in contents:
+        if os.path.realpath(path) in map(os.path.realpath, inputs):
+            raise api.InputError(f"{path} is the file being read; write to another")
+    write_outputs(contents, force=force)
 
 
-def _write_file(session: "api.Audition", request: "Request", output: str, rate: int) -> None:
+def _write_file(session: "api.Audition", request: "Request", output: str, rate: int, force: bool) -> None:
     if output == "-" and sys.stdout.isatty():
         raise api.InputError("-o - writes audio, so pipe it to a player: genretui audition … -o - | ffplay -")
     if output != "-" and Path(output).suffix.lower() != ".wav":
         raise api.InputError(f"-o writes WAV, so {output} must end in .wav")
-    _spare_source(Path(output), request)
     preview = session.render(request)
     say(f"{request.track.name}: {preview.drawn}")
     if output == "-":
         sys.stdout.buffer.write(_wav(session, preview, rate))
         sys.stdout.buffer.flush()
     else:
-        write_output(Path(output), _wav(session, preview, rate))
+        _write({Path(output): _wav(session, preview, rate)}, [request], force)
 
 
-def _write_folder(session: "api.Audition", requests: "list[Request]", output: str, rate: int) -> None:
+def _write_folder(session: "api.Audition", requests: "list[Request]", output: str, rate: int, force: bool) -> None:
     from genretui.audition.export import file_name
 
     folder = Path(output)
     if output == "-" or folder.suffix.lower() == ".wav" or folder.is_file():
         raise api.InputError(f"there are {len(requests)} previews to write, so -o must name a folder")
+    contents: dict[Path, bytes | str] = {}
     for number, request in enumerate(dict.fromkeys([requests[0].crop, *requests])):
         preview = session.render(request)
-        path = folder / file_name(number, preview.drawn if number else "original")
-        _spare_source(path, request)
-        write_output(path, _wav(session, preview, rate))
-        print(path)
+        contents[folder / file_name(number, preview.drawn if number else "original")] = _wav(session, preview, rate)
+    _write(contents, requests, force)
+    print(*contents, sep="\n")

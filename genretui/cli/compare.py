@@ -1,5 +1,6 @@
 """`compare` and `report`."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,13 +10,25 @@ import typer
 from genre_engine.errors import check_among
 from genretui import api
 from genretui.analysis.query import matching
-from genretui.cli.console import JsonOption, OptionalTargets, StoreOption, heading, print_json, print_table, say
+from genretui.cli.console import (
+    BaselineOption,
+    ForceOption,
+    JsonOption,
+    OptionalTargets,
+    StoreOption,
+    TrustOption,
+    heading,
+    print_json,
+    print_table,
+    say,
+    with_consent,
+)
 from genretui.text import printable
 
 if TYPE_CHECKING:
     from genretui.analysis.comparison import Comparison
+    from genretui.analysis.tables import Table
 
-_Baseline = Annotated[str, typer.Option(metavar="FILTER", help="Such as 'head=linear'; else no augmentation.")]
 _Filter = Annotated[str, typer.Option("--filter", metavar="QUERY", help="Only the runs that match.")]
 
 
@@ -38,9 +51,17 @@ def _comparison(targets: list[str] | None, query: str, baseline: str, runs: Path
     return comparison
 
 
+def print_tables(tables: "Sequence[Table]") -> None:
+    for number, table in enumerate(tables):
+        print("\n" * bool(number) + heading(printable(table.title)), *map(printable, table.before), sep="\n")
+        print(end="\n" if table.before else "")
+        print_table(table.header, table.rows, {table.header[at] for at in table.numbers})
+        print(*(f"{printable(line)}\n" for line in table.after), sep="", end="")
+
+
 def compare(
     targets: OptionalTargets = None,
-    baseline: _Baseline = "",
+    baseline: BaselineOption = "",
     query: _Filter = "",
     form: Annotated[Format, typer.Option("--format")] = Format.table,
     views: Annotated[
@@ -68,11 +89,7 @@ def compare(
     elif form != Format.table:
         print((exports.as_markdown if form == Format.markdown else exports.as_latex)(tables), end="")
     else:
-        for number, table in enumerate(tables):
-            print("\n" * bool(number) + heading(printable(table.title)), *map(printable, table.before), sep="\n")
-            print(end="\n" if table.before else "")
-            print_table(table.header, table.rows, {table.header[at] for at in table.numbers})
-            print(*(f"{printable(line)}\n" for line in table.after), sep="", end="")
+        print_tables(tables)
 
 
 def report(
@@ -80,14 +97,20 @@ def report(
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="The report.")] = None,
     figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the figures as PDF and PNG.")] = None,
     audio: Annotated[bool, typer.Option("--audio", help="Put a clip in it, before and after each effect.")] = False,
-    baseline: _Baseline = "",
+    baseline: BaselineOption = "",
     query: _Filter = "",
+    force: ForceOption = False,
+    trust_plugins: TrustOption = False,
     runs: StoreOption = None,
 ) -> None:
     """Write a comparison as one self-contained page, or as figures for a paper."""
     if not output and not figures:
         raise api.InputError("say where to write: -o report.html, --figures DIR, or both")
     comparison = _comparison(targets, query, baseline, runs)
-    written = [api.write_report(comparison, output, audio=audio)] if output else []
-    for path in (*written, *(api.write_figures(comparison, figures) if figures else ())):
+    written = []
+    if output:
+        written.append(
+            with_consent(lambda: api.write_report(comparison, output, audio=audio, force=force), trust_plugins)
+        )
+    for path in (*written, *(api.write_figures(comparison, figures, force=force) if figures else ())):
         print(printable(str(path)))

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +16,11 @@ StoreOption = Annotated[
     Path | None, typer.Option("--runs", metavar="DIR", help="The store; else $GENRETUI_RUNS, else ./runs.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+BaselineOption = Annotated[str, typer.Option(metavar="FILTER", help="Such as 'head=linear'; else no augmentation.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace files that genretui did not write.")]
+TrustOption = Annotated[
+    bool, typer.Option("--trust-plugins", help="Run plug-ins from the store that you did not submit, without asking.")
+]
 Targets = Annotated[list[str], typer.Argument(metavar="TARGET...", help="Experiments' names or runs' id prefixes.")]
 OptionalTargets = Annotated[
     list[str] | None, typer.Argument(metavar="[TARGET]...", help="Experiments' names or runs' id prefixes.")
@@ -25,6 +30,24 @@ OptionalTargets = Annotated[
 def say(text: str) -> None:
     """One line of progress or advice, which goes to standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def agrees(question: str) -> bool:
+    say(f"{question} [y/N]")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def with_consent[T](work: Callable[[], T], is_given: bool) -> T:
+    """Do `work`. If it needs plug-ins that the user did not submit, ask first, where there is a terminal."""
+    from genretui.store.trust import UntrustedCode
+
+    while True:
+        try:
+            return work()
+        except UntrustedCode as code:
+            if not (is_given or (sys.stdin.isatty() and agrees(f"{code.warning} Do you trust it?"))):
+                raise
+            code.agree()
 
 
 def print_json(value: object) -> None:

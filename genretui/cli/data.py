@@ -67,6 +67,8 @@ def _as_json(found: "DataCheck") -> dict[str, object]:
         "duplicates": [[track.name for track in same] for same in found.duplicates],
         "crossing_artists": found.crossing_artists,
         "giveaways": found.giveaways,
+        "bandwidth_hz": found.bandwidth_hz or None,
+        "caveats": found.caveats,
         "notices": found.notices,
         "refusal": found.refusal or None,
     }
@@ -95,15 +97,13 @@ def _print_check(found: "DataCheck") -> None:
     ]
     print_table(["", *columns], rows, columns)
     _print_list("Formats", [f"{name}: {counted(count, 'track')}" for name, count in found.formats.items()])
-    _print_list("Bad files, which a run leaves out", [f"{name} {why}" for name, why in found.skipped.items()])
+    _print_list("Files that a run leaves out", [f"{name} {why}" for name, why in found.skipped.items()])
     _print_list(
         "Recordings that stand more than once",
         [", ".join(f"{track.name} ({track.split or 'unused'})" for track in same) for same in found.duplicates],
     )
     if any(track.artist for track in found.tracks):
         _print_list("Artists on more than one side", found.crossing_artists)
-    else:
-        print("\nNo track names its artist, so an artist may be on more than one side.")
     _print_list("Formats that give a genre away", found.giveaways)
     for remark in (*found.notices, *[f"A run would be refused: {found.refusal}."] * bool(found.refusal)):
         print(f"\n{printable(remark)}")

@@ -1,15 +1,13 @@
 """`stop`, `tag` and `rm`."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from genretui import api
-from genretui.cli.console import StoreOption, Targets, say
-from genretui.jobs.catalog import command_for
+from genretui.cli.console import StoreOption, Targets, agrees, say
 from genretui.store.summary import ACTIVE
-from genretui.text import counted
+from genretui.text import command_for, counted
 
 
 def stop(targets: Targets, runs: StoreOption = None) -> None:
@@ -48,9 +46,7 @@ def rm(
     removal = api.plan_removal(api.Catalog(store), targets)
     if not removal.runs and not removal.experiments:
         raise api.InputError("other experiments or runs need that, so it stays; remove them instead")
-    if not yes:
-        say(f"{removal.question} [y/N]")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise api.InputError("nothing was deleted; answer y, or pass --yes")
+    if not yes and not agrees(removal.question):
+        raise api.InputError("nothing was deleted; answer y, or pass --yes")
     api.remove(store, targets, removal)
     say(f"Deleted {removal.what}.")

@@ -8,13 +8,17 @@ from typing import Annotated
 import typer
 
 from genretui import api
-from genretui.cli.console import JsonOption, StoreOption, print_json, print_table, say
+from genretui.cli.console import JsonOption, StoreOption, TrustOption, print_json, print_table, say, with_consent
 from genretui.cli.progress import meter
 from genretui.cli.results import print_genres
-from genretui.text import counted, percent, printable, with_interval
+from genretui.text import chance_text, counted, percent, printable, with_interval
 
 _Run = Annotated[str, typer.Argument(metavar="RUN", help="A finished run's id prefix, or its folder.")]
 _Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the model runs.")]
+
+
+def _predictor(run: str, runs: Path | None, device: str, trust_plugins: bool) -> "api.Predictor":
+    return with_consent(lambda: api.Predictor(run, api.Store.open(runs), device=device), trust_plugins)
 
 
 def predict(
@@ -22,11 +26,12 @@ def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE|FOLDER...", help="Audio.")],
     top: Annotated[int, typer.Option(min=1, metavar="N", help="Genres to show for each file.")] = 3,
     device: _Device = "auto",
+    trust_plugins: TrustOption = False,
     as_json: JsonOption = False,
     runs: StoreOption = None,
 ) -> None:
     """Name the genres of new audio. The exit status is 2 if any file had to be skipped."""
-    with api.Predictor(run, api.Store.open(runs), device=device) as predictor, meter("{:,}".format) as progress:
+    with _predictor(run, runs, device, trust_plugins) as predictor, meter("{:,}".format) as progress:
         guesses = predictor.predict(paths, lambda done, total: progress("predicting", done, total))
     if as_json:
         print_json(
@@ -57,17 +62,18 @@ def evaluate(
     ] = None,
     split: Annotated[str | None, typer.Option(metavar="NAME", help="Only this part of the data's given split.")] = None,
     device: _Device = "auto",
+    trust_plugins: TrustOption = False,
     as_json: JsonOption = False,
     runs: StoreOption = None,
 ) -> None:
-    """Score a run on another data set. Tracks that it was trained or chosen on are left out."""
+    """Score a run on another data set. The recordings and artists that it was trained or chosen on are left out."""
     mapping = {}
     for pair in pairs or ():
         theirs, equals, ours = pair.rpartition("=")
         if not equals:
             raise api.InputError(f"--map {pair}: write the data's genre, then the run's, such as Hip-Hop=hiphop")
         mapping[theirs.strip()] = [name.strip() for name in ours.split(",") if name.strip()]
-    with api.Predictor(run, api.Store.open(runs), device=device) as predictor, meter("{:,}".format) as progress:
+    with _predictor(run, runs, device, trust_plugins) as predictor, meter("{:,}".format) as progress:
         found = api.evaluate(
             predictor, dataset, mapping, split, lambda done, total: progress("predicting", done, total)
         )
@@ -79,5 +85,6 @@ def evaluate(
     scores = found.scores
     accuracy, f1 = with_interval(scores, "accuracy"), percent(scores["macro_f1"])
     print(f"accuracy {accuracy}   macro F1 {f1}   on {counted(scores['count'], 'track')}")
+    print("; ".join([chance_text(scores), *found.caveats]))
     print(printable("; ".join(f"{theirs} = {', '.join(ours)}" for theirs, ours in found.mapping.items())))
     print_genres(found.genres, scores)

@@ -1,6 +1,7 @@
 """`ls`, `show` and `logs`, and the table that a run ends with."""
 
 import contextlib
+import statistics
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,9 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from genre_engine.training.chance import against_chance
 from genretui import api
-from genretui.analysis.cells import best_cells, rank_of, selection_score
-from genretui.analysis.differences import Differences, label_of, margin_of, score_text
+from genretui.analysis.cells import (
+    SCORE_TITLES,
+    RankedCell,
+    by_data,
+    in_ranked_order,
+    ranked_cells,
+    selection_score,
+    tie_notice,
+)
+from genretui.analysis.differences import Differences, balanced_text, margin_of, score_lines, section_label
 from genretui.analysis.query import matching
 from genretui.cli.console import (
     JsonOption,
@@ -27,12 +37,12 @@ from genretui.store.index import SECTIONS
 from genretui.store.lines import Tail
 from genretui.store.runs import remarks_on, scores_in
 from genretui.store.summary import ACTIVE, by_experiment
-from genretui.text import counted, interval, percent, printable, printable_lines, with_interval
+from genretui.text import NO_BETTER, chance_text, counted, interval, percent, printable, printable_lines, with_interval
 
 if TYPE_CHECKING:
     from genretui.analysis.folds import Pooled
 
-_NUMBERS = {"valid", "test", "95%", "test F1", "segments", "left out", "seed", "fold", "tracks"}
+_NUMBERS = {"balanced", "chance", "valid", "test", "95%", "test F1", "segments", "left out", "seed", "fold", "tracks"}
 _Target = Annotated[str, typer.Argument(metavar="TARGET", help="An experiment's name or a run's id prefix.")]
 
 
@@ -44,13 +54,21 @@ def _print_runs(runs: Sequence[api.Run], *, title: str = "") -> Differences:
     rows = []
     for run in runs:
         valid, test = run.valid or {}, run.test or {}
-        scores = (percent(valid.get(score)), percent(test.get("accuracy")), margin_of(run))
+        scores = (
+            percent(valid.get(score)),
+            percent(test.get("accuracy")),
+            margin_of(run),
+            balanced_text(test),
+            percent(test.get("chance")),
+        )
         more = (percent(test.get("macro_f1")), percent(test.get("segment_accuracy")), str(run.left_out or ""))
         settings = (*differences.row(run), " ".join(run.tags))
         rows.append([run.id, run.status * show_status, *scores, *more, *settings])
-    valid_title = "valid" if score == "accuracy" else "valid F1"
-    header = ["run", "status", valid_title, "test", "95%", "test F1", "segments", "left out"]
+    valid_title = SCORE_TITLES[score]
+    header = ["run", "status", valid_title, "test", "95%", "balanced", "chance", "test F1", "segments", "left out"]
     print_table([*header, *differences.columns, "tags"], rows, {valid_title, *_NUMBERS})
+    if any(run.test and not run.test["beats_chance"] for run in runs):
+        print(f"! is {NO_BETTER}: these test tracks cannot tell that balanced accuracy from a guesser's.")
     return differences
 
 
@@ -61,7 +79,7 @@ def _details(runs: Sequence[api.Run]) -> list[str]:
 
 def _notices(store: api.Store, runs: Sequence[api.Run]) -> list[str]:
     notices = []
-    for run in {(run.data, run.fold): run for run in runs if run.status == "finished"}.values():
+    for run in {(run.data, run.fold): run for run in runs if run.status == "finished" or run.valid}.values():
         with contextlib.suppress(api.InputError):
             notices += remarks_on(api.RunFolder(store, run.id).read()["data"])
     return list(dict.fromkeys(notices))
@@ -71,41 +89,66 @@ def _print_pools(store: api.Store, pools: Sequence["Pooled"]) -> None:
     differences, rows = Differences([pool.runs[0] for pool in pools]), []
     for pool in pools:
         scores = pool.scores
-        figures = (percent(scores["accuracy"]), interval(scores["accuracy_interval"]), percent(scores["macro_f1"]))
+        figures = (
+            percent(scores["accuracy"]),
+            interval(scores["accuracy_interval"]),
+            balanced_text(scores),
+            percent(scores["chance"]),
+            percent(scores["macro_f1"]),
+        )
         rows.append([pool.split, *figures, f"{scores['count']:,}", *differences.row(pool.runs[0])])
     print("\n" + heading("Out of fold, pooled"))
-    print_table(["as", "accuracy", "95%", "F1", "tracks", *differences.columns], rows, {"accuracy", "F1", *_NUMBERS})
+    print_table(
+        ["as", "accuracy", "95%", "balanced", "chance", "F1", "tracks", *differences.columns],
+        rows,
+        {"accuracy", "F1", *_NUMBERS},
+    )
     rivals = [run for pool in pools if pool.split == "test" for run in pool.runs]
     for ranking in api.compare(store, rivals).rankings if len({run.cell for run in rivals}) > 1 else ():
         if len(ranking.rows) > 1:
             test = percent(ranking.headline.test.mean)
-            print(f"With each fold taking its best cell on validation, the pooled test accuracy is {test}.")
+            print(
+                f"With each fold taking its best cell on validation, the pooled test accuracy is {test}.", ranking.ties
+            )
+
+
+def _print_best(ranked: Sequence[RankedCell], differences: Differences) -> None:
+    first, *others = ranked[0].runs
+    tests = [run.test for run in ranked[0].runs if run.test]
+    means = {
+        name: statistics.fmean(test[name] for test in tests) for name in ("accuracy", "balanced_accuracy", "chance")
+    }
+    test = with_interval(first.test, "accuracy")
+    if others:
+        test = f"{percent(means['accuracy'])}, the mean of {len(tests)} {'runs' if first.fold else 'seeds'}"
+    name = " · ".join(filter(None, differences.cell(first)))
+    print(printable(f"Best on validation: {name}. Its test accuracy is {test}."))
+    beats_chance = any(test["beats_chance"] for test in tests)
+    print(f"It has {chance_text(means | {'beats_chance': beats_chance})}. {tie_notice(ranked)}".rstrip())
+
+
+def _print_ranking(store: api.Store, runs: Sequence[api.Run], pools: Sequence["Pooled"]) -> None:
+    """Of one version of one data set."""
+    differences = _print_runs(in_ranked_order(runs))
+    if pools:
+        _print_pools(store, pools)
+    # Where the folds take turns as the test, no cell can be chosen without it.
+    if len(ranked := ranked_cells(runs)) > 1 and not any(pool.split == "test" for pool in pools):
+        _print_best(ranked, differences)
 
 
 def print_results(store: api.Store, runs: Sequence[api.Run], *, as_json: bool) -> None:
-    """Best on validation first, and leaky runs last, in the grid's order."""
+    """A table for each version of the data, with the best cell on validation first."""
     pools = api.out_of_fold(store, runs) if any(run.fold for run in runs) else []
     in_pools = {run.id: run for pool in pools for run in pool.runs}
     runs = [in_pools.get(run.id, run) for run in runs]  # a pool's folds are one cell, even with weights of their own
     if as_json:
         pooled = {run.id: {"out_of_fold": {"split": p.split} | p.scores} for p in pools for run in p.runs}
         print_json([api.describe(store, run) | pooled.get(run.id, {}) for run in runs])
-    elif runs:
-        score = selection_score(runs)
-        differences = _print_runs(sorted(runs, key=lambda run: rank_of(run, "valid", score)))
-        if pools:
-            _print_pools(store, pools)
-        # Where the folds take turns as the test, no cell can be chosen without it.
-        apart = {run.data for run in runs if run.fold} - {p.runs[0].data for p in pools if p.split == "valid"}
-        rivals = [run for run in runs if run.data not in apart]
-        for cell in best_cells(rivals) if len({run.cell for run in rivals}) > 1 else ():
-            first, *others = cell.finished
-            test = with_interval(first.test, "accuracy")
-            if others:
-                repeats = "runs" if first.fold else "seeds"
-                test = f"{percent(cell.mean('test'))}, the mean of {len(cell.finished)} {repeats}"
-            name = " · ".join(filter(None, differences.cell(first)))
-            print(printable(f"Best on validation: {name}. Its test accuracy is {test}."))
+    else:
+        for number, own in enumerate(by_data(runs)):
+            print(end="\n" * bool(number))
+            _print_ranking(store, own, [pool for pool in pools if pool.runs[0].data == own[0].data])
     hints = [
         f"To build on its weights: --set encoder.weights={r.id}"
         for r in runs
@@ -162,7 +205,7 @@ def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None)
         "experiments": ", ".join(run.experiments),
         "tags": " ".join(run.tags),
         "note": run.note,
-        **{section: label_of(run.section(section)) for section in SECTIONS},
+        **{section: section_label(run, section) for section in SECTIONS},
         "seed": str(run.seed),
         "fold": str(run.fold or ""),
         "device": f"{record['device']}, encoder in {record['precision']}" if record["device"] else "",
@@ -172,10 +215,13 @@ def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None)
     }
     for split, scores in (("valid", run.valid), ("test", run.test)):
         if scores:
-            facts[split] = score_text(run, scores)
+            facts[split], facts[f"{split} vs. chance"] = score_lines(run, scores)
     degraded = (entry for entry in record["scores"] if entry["condition"] != "clean" and entry["unit"] == "track")
     for number, entry in enumerate(degraded, 1):
-        facts[f"degraded {number}"] = f"accuracy {with_interval(entry, 'accuracy')} under {entry['condition']}"
+        balanced = f"balanced {percent(against_chance(entry['confusion'])['balanced_accuracy'])},"
+        facts[f"degraded {number}"] = (
+            f"accuracy {with_interval(entry, 'accuracy')}, {balanced} under {entry['condition']}"
+        )
     if run.valid and not run.is_leaky:
         counts = " and ".join(f"{scores['count']:,}" for scores in (run.valid, run.test) if scores)
         facts["intervals"] = f"95%, over {counts} tracks"

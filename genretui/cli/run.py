@@ -10,12 +10,22 @@ import typer
 from genretui import api
 from genretui.analysis.differences import Differences
 from genretui.cli import progress
-from genretui.cli.console import JsonOption, OptionalTargets, StoreOption, print_json, print_table, say
+from genretui.cli.compare import print_tables
+from genretui.cli.console import (
+    BaselineOption,
+    JsonOption,
+    OptionalTargets,
+    StoreOption,
+    TrustOption,
+    print_json,
+    print_table,
+    say,
+    with_consent,
+)
 from genretui.cli.results import print_results
-from genretui.jobs.catalog import command_for
 from genretui.store.runs import remarks_on
 from genretui.store.summary import ACTIVE
-from genretui.text import DRAFT_NOTICE, counted, duration, size_text
+from genretui.text import DRAFT_NOTICE, command_for, counted, duration, size_text
 
 if TYPE_CHECKING:
     from genretui.jobs.planner import Plan
@@ -48,7 +58,9 @@ def run(
     settings: SetOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it and list its runs; train nothing.")] = False,
     detach: _Detach = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Train finished runs again.")] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Train finished runs again; their results stay until then.")
+    ] = False,
     slurm: Annotated[bool, typer.Option("--slurm", help="Send it to Slurm; see --set slurm.KEY=VALUE.")] = False,
     gpus: _Gpus = None,
     threads: _Threads = None,
@@ -66,6 +78,8 @@ def run(
         + (f", {len(finished):,} already done" if finished else "")
         + (f"; about {duration(estimate)} with an empty cache" if estimate else "")
     )
+    for run_id in (run_id for run_id in plan.ids if run_id in catalog.damaged and run_id not in catalog.runs):
+        say(f"{catalog.damaged[run_id].partition('); ')[0]}), so it is trained again")
     if dry_run:
         _print_plan(plan, finished, as_json)
         return
@@ -75,7 +89,8 @@ def run(
         return plan.ids
 
     try:
-        _start(catalog, [plan.preset.name], submit, plan.ids, detach=detach, as_json=as_json)
+        if _start(catalog, [plan.preset.name], submit, plan.ids, detach, as_json):
+            _report(catalog, plan.ids, as_json, were_retrained=fresh)
     except typer.Exit as end:
         if end.exit_code == 1 and any(dataset.is_draft for dataset in plan.datasets):
             api.plan(plan.preset, store)  # what decoding found wrong with the data is bad input
@@ -94,6 +109,7 @@ def resume(
     ] = None,
     gpus: _Gpus = None,
     threads: _Threads = None,
+    trust_plugins: TrustOption = False,
     as_json: JsonOption = False,
     runs: StoreOption = None,
 ) -> None:
@@ -103,16 +119,42 @@ def resume(
     names = targets or list(dict.fromkeys((*run.experiments, run.id)[0] for run in lost))
     if not names:
         raise api.InputError("no run is lost; name the experiment or run to resume, as `genretui ls` shows it")
-    _start(
-        catalog,
-        names,
-        lambda: api.resume(
+
+    def queue() -> list[str]:
+        return api.resume(
             catalog.store, targets or (), gpus=cards, threads=threads, slurm=slurm, settings=settings or ()
-        ),
-        None,
-        detach=detach,
-        as_json=as_json,
-    )
+        )
+
+    if run_ids := _start(catalog, names, lambda: with_consent(queue, trust_plugins), None, detach, as_json):
+        _report(catalog, run_ids, as_json, were_retrained=True)
+
+
+def confirm(
+    experiment: Annotated[str, typer.Argument(help="An experiment's name.")],
+    seeds: Annotated[int, typer.Option(min=2, max=100, metavar="N", help="Seeds that each of the two then has.")] = 5,
+    baseline: BaselineOption = "",
+    detach: _Detach = False,
+    trust_plugins: TrustOption = False,
+    as_json: JsonOption = False,
+    runs: StoreOption = None,
+) -> None:
+    """Add seeds to the chosen cell and its baseline only, so that they can get a verdict."""
+    from genretui.analysis.tables import tables_of
+
+    catalog = api.Catalog(api.Store.open(runs))
+
+    def queue() -> list[str]:
+        return api.confirm(catalog.store, experiment, seeds=seeds, baseline=baseline)
+
+    if not (
+        run_ids := _start(catalog, [experiment], lambda: with_consent(queue, trust_plugins), None, detach, as_json)
+    ):
+        return
+    if as_json or not all(run.test for run in catalog.runs_of(run_ids)):
+        _report(catalog, run_ids, as_json)
+    else:
+        comparison = api.compare(catalog.store, catalog.runs_of(catalog.select([experiment])), baseline)
+        print_tables([table for table in tables_of(comparison) if table.view == "ranking"])
 
 
 def watch(targets: OptionalTargets = None, as_json: JsonOption = False, runs: StoreOption = None) -> None:
@@ -135,10 +177,10 @@ def _start(
     targets: Sequence[str],
     queue: Callable[[], list[str]],
     only: Sequence[str] | None,
-    *,
     detach: bool,
     as_json: bool,
-) -> None:
+) -> list[str]:
+    """Queue runs and follow them to their end. Returns their ids, or none if it has detached from them."""
     try:
         run_ids = queue()
         catalog.refresh()
@@ -151,11 +193,11 @@ def _start(
             say(f"Stopped {counted(len(stopped), 'run')}. To go on: {_command('resume', catalog.store, targets)}")
         raise typer.Exit(130) from None
     if not detach:
-        _report(catalog, run_ids, as_json)
-        return
+        return run_ids
     say(f"To follow it: {_command('watch', catalog.store, targets)}")
     if as_json:
         print_json([api.describe(catalog.store, run) for run in catalog.runs_of(run_ids)])
+    return []
 
 
 def _follow(catalog: api.Catalog, run_ids: Sequence[str]) -> None:
@@ -163,14 +205,14 @@ def _follow(catalog: api.Catalog, run_ids: Sequence[str]) -> None:
         progress.follow(catalog, dict.fromkeys(run_ids))
 
 
-def _report(catalog: api.Catalog, run_ids: Sequence[str], as_json: bool) -> None:
+def _report(catalog: api.Catalog, run_ids: Sequence[str], as_json: bool, *, were_retrained: bool = False) -> None:
     runs = catalog.runs_of(run_ids)
     print_results(catalog.store, runs, as_json=as_json)
     if len({run.cell for run in runs if run.ranks}) > 1 and runs[0].experiments:
         say(f"To see which differences are real: {_command('compare', catalog.store, runs[0].experiments[-1:])}")
     if missing := len(run_ids) - len(runs):
         say(f"{counted(missing, 'run')} removed or damaged; run the preset again to make them anew.")
-    if missing or any(run.status != "finished" for run in runs):
+    if missing or any(run.status != "finished" or (were_retrained and run.detail) for run in runs):
         raise typer.Exit(1)
 
 

@@ -1,7 +1,6 @@
 """A store as it is now: its runs with their true status, its experiments, and its queue."""
 
 import gc
-import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from genretui.store.layout import EXPERIMENTS_CHANGED, Store
 from genretui.store.lines import Tail
 from genretui.store.runs import SETTLED
 from genretui.store.summary import ACTIVE, Run
+from genretui.text import command_for
 
 DOING = {
     "load": "loading the encoder",
@@ -63,12 +63,6 @@ class JobStatus:
         return f"{self.last_words or 'its worker is gone'}; it needs `{command_for('resume', self.experiment)}`"
 
 
-def command_for(verb: str, *targets: str) -> str:
-    """A command line that is safe to paste, whatever the targets are called."""
-    end_of_options = ["--"] * any(target.startswith("-") for target in targets)
-    return f"genretui {verb} {shlex.join([*end_of_options, *targets])}"
-
-
 def _standing(jobs: Iterable[JobStatus]) -> dict[str, tuple[str, str]]:
     """The status and detail that the queue gives to runs that have no result."""
     jobs = list(jobs)
@@ -92,6 +86,7 @@ class Catalog:
     """
 
     def __init__(self, store: Store) -> None:
+        store.refuse_links()
         self.store = store
         self.runs: Mapping[str, Run] = {}
         self.experiments: Mapping[str, Experiment] = {}
@@ -182,12 +177,21 @@ class Catalog:
                 run_id, ("lost", f"its worker is gone; it needs `{command_for('resume', run_id)}`")
             )
             status, detail = standing if status != "stopped" or standing[0] in ACTIVE else ("stopped", "")
+        elif saved["retraining"]:
+            status, detail = self._while_retraining(run_id, *saved["retraining"])
         listed_by = self._listed_by.get(run_id, ())
         return Run(
             *(run_id, status, detail, saved["parts"], saved["seed"], saved["valid"], saved["test"]),
             *(listed_by, saved["tags"], saved["note"], saved["parent"], saved["fold"], saved["left_out"]),
-            *(saved["data"], saved["keys"]),
+            *(saved["data"], saved["keys"], saved["caveats"]),
         )
+
+    def _while_retraining(self, run_id: str, status: str, cause: str) -> tuple[str, str]:
+        """The status and detail of a finished run that is being trained again. It keeps its results meanwhile."""
+        if status not in SETTLED and (standing := self._standing.get(run_id)) and standing[0] in ACTIVE:
+            return standing
+        ending = f"failed ({cause})" if status == "failed" else "was interrupted"
+        return "finished", f"training it again {ending}, so these are its earlier results" * (status != "finished")
 
     def runs_of(self, run_ids: Iterable[str]) -> list[Run]:
         runs = self.runs

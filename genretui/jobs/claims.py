@@ -10,6 +10,7 @@ from functools import cache
 import safetensors.torch
 
 from genre_engine.datasets.tracks import Dataset
+from genre_engine.encoders.load import fingerprints_tensor
 from genre_engine.errors import cause_of
 from genre_engine.files import write_atomic
 from genre_engine.training.feature_set import FeatureSet
@@ -18,6 +19,7 @@ from genre_engine.training.trainee import Epoch
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.planner import PlannedRun, data_record
 from genretui.jobs.queue import Job
+from genretui.store.artists import artists_file_of
 from genretui.store.lines import Tail, append_event
 from genretui.store.locks import Lock, try_lock
 from genretui.store.runs import SETTLED, DamagedRun, Prediction, RunFolder, remarks_on
@@ -34,9 +36,11 @@ def _versions() -> dict[str, str]:
 
 class Claim:
     def __init__(self, job: Job, run: PlannedRun, folder: RunFolder, lock: Lock) -> None:
-        self.run, self.folder, self._job, self._lock = run, folder, job, lock
+        self.run, self.folder, self._job, self._lock = run, folder.current, job, lock
+        self._home = folder
+        self.fingerprints: bytes | None = None  # of the audio that trains its encoder, for its weights to carry
         try:
-            self.record = folder.read()
+            self.record = self.folder.read()
         except DamagedRun:
             self.record = run.record()
         self._logged_epoch = 0
@@ -84,7 +88,8 @@ class Claim:
 
     def finish(self, outcome: Outcome, dataset: Dataset) -> None:
         weights = {name: tensor.cpu().contiguous().clone() for name, tensor in outcome.weights.items()}
-        write_atomic(self.folder.weights, safetensors.torch.save(weights))
+        write_atomic(self.folder.weights, safetensors.torch.save(weights | fingerprints_tensor(self.fingerprints)))
+        write_atomic(self.folder.artists, artists_file_of(dataset))
         self.folder.write_predictions(
             dataset.genres,
             (
@@ -104,9 +109,12 @@ class Claim:
         """The record goes last: until it says so, the run has no result."""
         append_event(self.folder.events, status)
         self.record |= {"status": status, "ended": time.time(), "job": self._job.id, **results}
-        self.folder.write(self.record)
+        self.folder.write(self.record | {"checksums": self.folder.checksums(self.record)})
         if status == "finished":
             self.folder.checkpoint.unlink(missing_ok=True)
+            if self.folder is not self._home:
+                self._home.adopt_retraining()
+                self._home.discard_retraining()
         self.release()
 
 

@@ -21,7 +21,7 @@ _STOP_SECONDS = 10
 
 def _is_unsettled(store: Store, run_id: str) -> bool:
     with contextlib.suppress(DamagedRun):
-        return RunFolder(store, run_id).read()["status"] not in (*SETTLED, "stopped")
+        return RunFolder(store, run_id).current.read()["status"] not in (*SETTLED, "stopped")
     return False
 
 
@@ -75,7 +75,7 @@ def _stop(catalog: Catalog, found: Sequence[Experiment | str], only: Collection[
             with held:
                 if not _is_unsettled(store, run_id):
                     continue
-                folder.write(folder.read() | {"status": "stopped"}, durable=False)
+                folder.current.write(folder.current.read() | {"status": "stopped"}, durable=False)
         stopped.append(run_id)
     idle = [worker for job in jobs if not job.wanted() for worker in job.workers]
     while time.monotonic() < deadline and any(worker.has_process() for worker in idle):

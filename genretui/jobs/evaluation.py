@@ -9,13 +9,19 @@ from typing import Any
 import numpy as np
 
 from genre_engine.datasets import gtzan, list_dataset
+from genre_engine.datasets.artists import artist_key, artists_in
+from genre_engine.datasets.caveats import NO_ARTISTS
+from genre_engine.datasets.division import usable
+from genre_engine.datasets.findings import Findings
 from genre_engine.datasets.groups import Groups
 from genre_engine.datasets.layouts import find_layout
-from genre_engine.datasets.tracks import SPLITS, Track, listed
+from genre_engine.datasets.name_hints import with_artists
+from genre_engine.datasets.tracks import SPLITS, Listing, Track, listed
 from genre_engine.errors import InputError, did_you_mean
 from genre_engine.spec.datasets import Gtzan
 from genre_engine.training.scoring import confusion_matrix, f1_by_genre, scores_of
 from genretui.jobs.predictor import Predictor, Progress
+from genretui.store.artists import read_artists
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Evaluation:
     mapping: Mapping[str, Sequence[str]]  # from the data's genres to the run's
     scores: Mapping[str, Any]  # as in run.json
     left_out: Mapping[str, str]  # why, by track
+    caveats: Sequence[str]  # why the scores may overstate
 
 
 def _plain(genre: str) -> str:
@@ -59,7 +66,7 @@ def evaluate(
     split: str | None = None,
     progress: Progress = lambda *_: None,
 ) -> Evaluation:
-    """On every track of a mapped genre that the run has not heard, or only on those of a given `split`.
+    """On every track of a mapped genre whose recording and artist are new to the run, or on those of one `split`.
 
     Genres that are mapped together are scored as one, with their probabilities added.
     """
@@ -74,14 +81,31 @@ def evaluate(
     mapped = _mapping(sorted({track.genre for track in tracks}), predictor.genres, mapping or {})
     unmapped = {track.name: "has a genre that is not mapped" for track in tracks if track.genre not in mapped}
     tracks = [track for track in tracks if track.genre in mapped]
-    heard = {track.name: "was heard in the run's training or validation" for track in predictor.ask("heard", tracks)}
+    facts = dict(zip((track.digest for track in tracks), predictor.ask("facts", tracks), strict=True))
+    tracks, unusable = usable(Listing(tracks), Findings(facts, {}))
+    tracks, trained_artists = with_artists(tracks)[0], read_artists(predictor.folder, predictor.record).training
+    heard = dict.fromkeys(_by_artists(tracks, trained_artists), "is by an artist of the run's training or validation")
+    heard |= {track.name: "was heard in the run's training or validation" for track in predictor.ask("heard", tracks)}
     rows, skipped = predictor.scored([track for track in tracks if track.name not in heard], progress)
     if not rows:
-        raise InputError(f"{path} has no usable track of a mapped genre that the run has not heard")
+        raise InputError(
+            f"{path} has no usable track of a mapped genre whose recording and artist the run has not heard"
+        )
+    are_known = any(map(artist_key, trained_artists)) and any(artist_key(track.artist) for track in rows)
+    caveats = [NO_ARTISTS] * (not are_known and not predictor.record["data"]["synthetic"])
     genres, scores = _scores(rows, mapped, predictor.genres)
     files = gtzan.files_in(Path(spec.path)).values() if isinstance(spec, Gtzan) and not split else ()
     faulty = {track.name: "is not in GTZAN's fault-filtered split" for track in files if not track.split}
-    return Evaluation(genres, mapped, scores, {**listing.unopened, **faulty, **unmapped, **skipped, **heard})
+    return Evaluation(
+        genres, mapped, scores, {**listing.unopened, **faulty, **unmapped, **unusable, **skipped, **heard}, caveats
+    )
+
+
+def _by_artists(tracks: Sequence[Track], credits: Sequence[str]) -> list[str]:
+    """The names of the tracks that share an artist with any of the credits."""
+    artists = artists_in([*credits, *(track.artist for track in tracks)])
+    known = {key for credit in credits for key in artists[credit]}
+    return [track.name for track in tracks if not known.isdisjoint(artists[track.artist])]
 
 
 def _scores(

@@ -1,27 +1,30 @@
 """Doing a task. A failure is pinned on the runs that have it, and the others go on."""
 
+import contextlib
 import time
 import traceback
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from genre_engine.audio.fingerprints import Fingerprints
 from genre_engine.audio.survey import survey
 from genre_engine.compute import Compute
+from genre_engine.datasets.digests import file_digest
 from genre_engine.datasets.division import divide
 from genre_engine.datasets.findings import Findings
 from genre_engine.datasets.tracks import Dataset, Listing, Track
 from genre_engine.encoders.weights import parent_of
 from genre_engine.errors import InputError, is_disk_full
 from genre_engine.files import write_atomic
-from genre_engine.spec.encoders import sources_of
+from genre_engine.spec.encoders import SampleCnn, sources_of
 from genre_engine.training.contrastive import Pretraining
 from genre_engine.training.feature_set import FeatureSet
 from genre_engine.training.table import FeatureTable, Parts, distinct_clips, gather, recipe_of
 from genretui.jobs.claims import Claim, claim_runs
 from genretui.jobs.fitting import Unwanted, fit_heads, fit_whole
 from genretui.jobs.monitor import Monitor
-from genretui.jobs.parents import fingerprints_of, refuse_if_any
+from genretui.jobs.parents import fingerprints_of, refuse_if_any, trained_weights
 from genretui.jobs.planner import PlannedRun
 from genretui.jobs.queue import Job
 from genretui.jobs.saved_splits import save_split
@@ -98,7 +101,7 @@ class Executor:
 
     def _is_open(self, run: PlannedRun) -> bool:
         try:
-            return RunFolder(self._job.store, run.id).read()["status"] not in SETTLED
+            return RunFolder(self._job.store, run.id).current.read()["status"] not in SETTLED
         except DamagedRun:
             return True
 
@@ -119,8 +122,8 @@ class Executor:
             features, files = FeatureSet(run.spec, run.weights, self._compute, stored), []
             for source in features.sources.values():
                 files.append(file := source.weights_digest and f"weights/{source.weights_digest}.safetensors")
-                if file and not (store.root / file).exists():
-                    write_atomic(store.root / file, source.encoder.saved())
+                if file and not ((copy := store.root / file).exists() and file_digest(copy) == source.weights_digest):
+                    write_atomic(copy, source.encoder.saved())
             self._loaded[key] = features, files
         return self._loaded[key]
 
@@ -131,6 +134,7 @@ class Executor:
             self._findings[draft.listing] = survey(draft.listing.tracks, self._job.threads)
         if draft.digest not in self._settled:
             dataset = divide(run.spec.dataset, draft.listing, self._findings[draft.listing], run.spec.fold)
+            dataset = replace(dataset, family=draft.family)
             save_split(self._job.store, dataset, [self._job.experiment], run.id)
             self._settled[draft.digest] = dataset
         return self._settled[draft.digest]
@@ -172,22 +176,36 @@ class Executor:
                     [claim.run for claim in claims], self._monitor.clips - clips_before, time.monotonic() - began
                 )
 
-    def _check_fingerprints(self, claim: Claim, dataset: Dataset) -> None:
-        """Pre-training records what it hears, and a run on its weights is refused if that has its test tracks."""
-        parent, store = claim.run.parent, self._job.store
-        if claim.run.spec.is_pretraining:
-            heard = Fingerprints.of(dataset.part("train"), fingerprints_of(store, parent) if parent else None)
-            write_atomic(claim.folder.fingerprints, heard.saved())
+    def _check_fingerprints(self, claims: Sequence[Claim], dataset: Dataset, features: FeatureSet) -> None:
+        """Refuse weights that were trained on the test tracks, and record what the runs themselves train on."""
+        spec, store = claims[0].run.spec, self._job.store
+        carried = {getattr(s, "weights", ""): own.encoder.fingerprints for s, own in features.sources.items()}
+        inherited = {
+            w: found for w in trained_weights(spec.encoder) if (found := fingerprints_of(store, w, carried[w]))
+        }
+        if spec.is_pretraining:
+            claims[0].fingerprints = Fingerprints.of(dataset.part("train"), [*inherited.values()]).saved()
+            write_atomic(claims[0].folder.fingerprints, claims[0].fingerprints)
             return
-        if not (seen := store.fingerprints(dataset.digest)).exists():  # for `evaluate`
-            seen.parent.mkdir(exist_ok=True)
-            write_atomic(
-                seen, Fingerprints.of(list({t.digest: t for t in dataset.tracks if t.split != "test"}.values())).saved()
-            )
-        if parent:
-            if (parent, dataset.digest) not in self._heard:
-                self._heard[parent, dataset.digest] = fingerprints_of(store, parent).heard(dataset.part("test"))
-            refuse_if_any(self._heard[parent, dataset.digest], parent)
+        for weights, found in inherited.items():
+            if (weights, dataset.digest) not in self._heard:
+                self._heard[weights, dataset.digest] = found.heard(dataset.part("test"))
+            refuse_if_any(self._heard[weights, dataset.digest], weights)
+        own = self._training_fingerprints(dataset)
+        if spec.encoder.trains and isinstance(spec.encoder, SampleCnn):  # its weights can start another run
+            fingerprints = Fingerprints.of((), [own, *inherited.values()]).saved()
+            for claim in claims:
+                claim.fingerprints = fingerprints
+
+    def _training_fingerprints(self, dataset: Dataset) -> Fingerprints:
+        """Of the training and validation tracks. The store keeps them for `evaluate`."""
+        file = self._job.store.fingerprints(dataset.digest)
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return Fingerprints.read(file.read_bytes())
+        found = Fingerprints.of(list({t.digest: t for t in dataset.tracks if t.split != "test"}.values()))
+        file.parent.mkdir(exist_ok=True)
+        write_atomic(file, found.saved())
+        return found
 
     def _table(
         self, runs: Sequence[PlannedRun], dataset: Dataset, features: FeatureSet
@@ -206,7 +224,7 @@ class Executor:
             (features, weights_files), dataset = self._features(runs[0]), self._data(runs[0])
             for claim in claims:
                 claim.start(features, weights_files, dataset)
-            self._check_fingerprints(claims[0], dataset)
+            self._check_fingerprints(claims, dataset, features)
             if runs[0].spec.encoder.trains:
                 fit_whole(
                     claims, dataset, features.first, self._monitor, Team(self._job, runs[0].id, claims[0].folder.say)

@@ -1,10 +1,7 @@
 """Training a group of claimed runs to the end, with checkpoints and an ear for stops."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-
-from safetensors import SafetensorError
 
 from genre_engine.compute import Compute
 from genre_engine.datasets.tracks import Dataset
@@ -20,7 +17,7 @@ from genre_engine.training.learner import Learner
 from genre_engine.training.outcome import NotFinite, Outcome
 from genre_engine.training.svm_fit import fit_and_score_svm
 from genre_engine.training.table import FeatureTable, Parts
-from genre_engine.training.trainee import Epoch, Trainee
+from genre_engine.training.trainee import DamagedCheckpoint, Epoch, Trainee
 from genretui.jobs.claims import Claim
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.teams import Team
@@ -108,10 +105,15 @@ def _resumed[T: Trainee](claims: Sequence[Claim], make: Callable[[RunSpec], T]) 
     active = {}
     for (spec, saved), own in alike.items():
         active[trainee := make(spec)] = own
-        with contextlib.suppress(SafetensorError):
+        if not saved:
+            continue
+        try:
             trainee.restore(saved)
-            for claim in own:
-                claim.folder.say(f"resuming after epoch {trainee.schedule.epoch}")
+            news = f"resuming after epoch {trainee.schedule.epoch}"
+        except DamagedCheckpoint as error:
+            news = f"the checkpoint is damaged ({error}), so the training starts again"
+        for claim in own:
+            claim.folder.say(news)
     return active
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from genre_engine.datasets import list_dataset
-from genre_engine.datasets.division import divide
+from genre_engine.datasets.division import divide, with_given_folds
 from genre_engine.datasets.findings import Findings
 from genre_engine.datasets.tracks import Dataset, Listing, Track
 from genre_engine.encoders.weights import parent_of, weights_id
@@ -18,7 +18,8 @@ from genre_engine.spec.datasets import DatasetSpec
 from genre_engine.spec.grid import MOST_RUNS
 from genre_engine.spec.preset import Preset
 from genre_engine.spec.run import RunSpec
-from genretui.jobs.parents import fingerprints_of, refuse_if_any
+from genretui.jobs.parents import fingerprints_of, refuse_if_any, trained_weights
+from genretui.jobs.saved_splits import stored_family
 from genretui.store.copies import copies_in, place_of
 from genretui.store.layout import FORMAT, Store
 from genretui.store.runs import Record
@@ -32,6 +33,8 @@ def data_record(dataset: Dataset) -> Record:
         "leaky": dataset.is_leaky,
         "folded": dataset.folded,
         "notices": dataset.notices,
+        "caveats": dataset.caveats,
+        "bandwidth_hz": dataset.bandwidth_hz,
         "left_out": dataset.left_out,
     }
 
@@ -95,6 +98,13 @@ class Plan:
         return list({run.dataset.digest: run.dataset for run in self.runs}.values())
 
 
+def _for_listing(spec: RunSpec, listing: Listing) -> list[RunSpec]:
+    """With the settings that the data decides: the weighting of its classes, and a run for each fold that it gives."""
+    train = spec.train.for_classes(are_unequal=listing.has_unequal_classes)
+    spec = replace(spec, dataset=with_given_folds(spec.dataset, listing), train=train)
+    return [spec] if spec.fold else spec.by_fold()
+
+
 def plan_runs(
     specs: Iterable[RunSpec],
     store: Store,
@@ -107,7 +117,9 @@ def plan_runs(
     """
     listing_of = cache(lambda spec: (listed or {}).get(spec) or list_dataset(spec))
     findings_of, weights_of = cache(lambda spec: Findings.recall(listing_of(spec).tracks)), cache(weights_id)
-    dataset_of = cache(lambda spec, fold: divide(spec, listing_of(spec), findings_of(spec), fold))
+    divided = cache(lambda spec, fold: divide(spec, listing_of(spec), findings_of(spec), fold))
+    family_of = cache(lambda spec, fold: stored_family(store, spec, divided(spec, fold)))
+    dataset_of = cache(lambda spec, fold: replace(divided(spec, fold), family=family_of(spec, fold and 1)))
     copy_of = cache(place_of) if copied is None else copied.get
     planned: dict[str, PlannedRun] = {}
 
@@ -117,7 +129,7 @@ def plan_runs(
         keys = spec.relocated(files).keys(dataset.family, weights)
         planned.setdefault(spec.id(keys), PlannedRun(spec.id(keys), spec, dataset, weights, keys, files))
 
-    specs = list(specs)
+    specs = [one for spec in specs for one in _for_listing(spec, listing_of(spec.dataset))]
     for spec in (spec for spec in specs if spec.is_pretraining):
         add(spec)
     pretraining = list(planned.values())
@@ -127,7 +139,9 @@ def plan_runs(
         for parent in parents if wants_pretraining(spec) else [None]:
             add(replace(spec, encoder=spec.encoder.model_copy(update={"weights": parent})) if parent else spec)
             if len(planned) > MOST_RUNS:
-                raise InputError(f"with each pre-training run's weights the grid has over {MOST_RUNS:,} runs; split it")
+                raise InputError(
+                    f"with each fold and each pre-training run's weights the grid has over {MOST_RUNS:,} runs; split it"
+                )
     _check_parents(planned, store)
     return list(planned.values())
 
@@ -139,15 +153,17 @@ def _check_parents(planned: Mapping[str, PlannedRun], store: Store) -> None:
         return [] if dataset.is_draft and dataset.is_cut else dataset.part(split)
 
     @cache
-    def files_heard(run_id: str | None) -> set[str]:
-        if run_id is None or run_id not in planned:
-            return fingerprints_of(store, run_id).files if run_id else set()
-        return {t.digest for t in known_part(planned[run_id].dataset, "train")} | files_heard(planned[run_id].parent)
+    def files_heard(weights: str) -> set[str]:
+        if not (run := planned.get(weights)):
+            return found.files if (found := fingerprints_of(store, weights)) else set()
+        own = {track.digest for track in known_part(run.dataset, "train")}
+        return own.union(*map(files_heard, trained_weights(run.spec.encoder)))
 
-    for run in {(run.parent, run.dataset.digest, run.spec.is_pretraining): run for run in planned.values()}.values():
-        heard = files_heard(run.parent)
-        if run.parent and not run.spec.is_pretraining:
-            refuse_if_any([track for track in known_part(run.dataset, "test") if track.digest in heard], run.parent)
+    for run in {(r.spec.encoder, r.dataset.digest, r.spec.is_pretraining): r for r in planned.values()}.values():
+        for weights in trained_weights(run.spec.encoder):
+            heard = files_heard(weights)
+            if not run.spec.is_pretraining:
+                refuse_if_any([track for track in known_part(run.dataset, "test") if track.digest in heard], weights)
 
 
 def plan(preset: Preset, store: Store | None = None) -> Plan:
@@ -162,7 +178,15 @@ def runs_to_json(runs: Sequence[PlannedRun]) -> str:
         {
             "listings": [[listing.tracks, listing.notices, listing.unopened] for listing in numbers],
             "runs": [
-                [run.id, run.spec.settings(), numbers[run.dataset.listing], run.weights, run.keys, run.files]
+                [
+                    run.id,
+                    run.spec.settings(),
+                    numbers[run.dataset.listing],
+                    run.dataset.family,
+                    run.weights,
+                    run.keys,
+                    run.files,
+                ]
                 for run in runs
             ],
         }
@@ -175,14 +199,14 @@ def runs_from_json(text: bytes, store: Store) -> list[PlannedRun]:
     findings = [Findings.recall(listing.tracks) for listing in listings]
 
     @cache
-    def dataset_of(spec: DatasetSpec, fold: int | None, number: int) -> Dataset:
+    def dataset_of(spec: DatasetSpec, fold: int | None, number: int, family: str) -> Dataset:
         with contextlib.suppress(InputError):  # the runs fail with it when they settle their data
-            return divide(spec, listings[number], findings[number], fold)
-        return divide(spec, listings[number], None, fold)
+            return replace(divide(spec, listings[number], findings[number], fold), family=family)
+        return replace(divide(spec, listings[number], None, fold), family=family)
 
     runs = []
-    for run_id, settings, number, weights, keys, files in saved["runs"]:
+    for run_id, settings, number, family, weights, keys, files in saved["runs"]:
         spec = RunSpec.from_settings(settings)
-        dataset = dataset_of(spec.dataset, spec.fold, number)
+        dataset = dataset_of(spec.dataset, spec.fold, number, family)
         runs.append(PlannedRun(run_id, spec.relocated(copies_in(store, files)), dataset, weights, keys, files, spec))
     return runs

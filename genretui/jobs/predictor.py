@@ -14,7 +14,9 @@ from genretui.child import Child
 from genretui.jobs.catalog import Catalog
 from genretui.jobs.launch import WORKER_VARIABLES, default_threads
 from genretui.store.experiments import Experiment
-from genretui.store.layout import FORMAT, Store
+from genretui.store.layout import Store
+from genretui.store.runs import RunFolder
+from genretui.store.trust import require_trusted_run
 
 # The files done, and their number.
 Progress = Callable[[int, int], object]
@@ -39,6 +41,8 @@ def _folder_of(run: str | Path, store: Store | None) -> Path:
         if len(found.runs) > 1:
             raise InputError(f'"{run}" is an experiment of {len(found.runs)} runs; name one by its id')
         found = found.runs[0]
+    if found not in catalog.runs and found in catalog.damaged:
+        raise InputError(catalog.damaged[found])
     return catalog.store.root / found
 
 
@@ -53,20 +57,24 @@ def _files_in(paths: Iterable[str | Path]) -> Iterator[str]:
 
 
 class Predictor:
-    """`run` is a run's id, or its folder. Close it, or use it in a `with`."""
+    """`run` is a run's id, or its folder. Close it, or use it in a `with`.
+
+    It raises `UntrustedCode` if the run's encoder is a plug-in that this user did not submit.
+    """
 
     def __init__(self, run: str | Path, store: Store | None = None, *, device: str = "auto", threads: int = 0) -> None:
-        self._folder, self._device, self._threads = _folder_of(run, store), device, threads or default_threads()
+        path, self._device, self._threads = _folder_of(run, store), device, threads or default_threads()
         try:
-            record = json.loads((self._folder / "run.json").read_bytes())
-            self.id, self.genres = str(record["id"]), list(record["data"]["genres"])
-            if record["format"] > FORMAT:
-                raise InputError(f"run {self.id} has format {record['format']}; upgrade genretui to open it")
-            if record["kind"] != "classifier" or record["status"] != "finished":
-                what = "a pre-training run, which names no genres" if record["kind"] != "classifier" else "not finished"
-                raise InputError(f"run {self.id} is {what}")
+            self.id = str(json.loads((path / "run.json").read_bytes())["id"])
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self._folder} is a damaged run ({cause_of(error)})") from error
+            raise InputError(f"{path} is a damaged run ({cause_of(error)})") from error
+        self.folder = RunFolder(Store(path.parent), self.id, path)
+        self.record = record = self.folder.read_verified()
+        if record["kind"] != "classifier" or record["status"] != "finished":
+            what = "a pre-training run, which names no genres" if record["kind"] != "classifier" else "not finished"
+            raise InputError(f"run {self.id} is {what}")
+        self.genres = list(record["data"]["genres"])
+        require_trusted_run(self.folder, record, record["spec"]["encoder"])
         if device not in ("auto", "cpu", "cuda"):
             raise InputError(f'the device is "{device}" but must be auto, cpu or cuda')
         self._child: Child | None = None
@@ -88,7 +96,7 @@ class Predictor:
         try:
             if self._child is None:
                 self._child = Child("genretui.jobs.prediction_server", WORKER_VARIABLES)
-                self.ask("load", self._folder, self._device, self._threads)
+                self.ask("load", self.folder, self.record, self._device, self._threads)
             self._child.send((name, arguments))
             while (answer := self._child.receive())[0] == "item":
                 items.append(answer[1])
@@ -102,7 +110,9 @@ class Predictor:
 
     def scored(self, tracks: Sequence[Track], progress: Progress) -> tuple[dict[Track, list[float]], dict[str, str]]:
         """The probabilities of each track that has any, and by name, why each other one has none."""
-        skipped = {t.name: fault for t, fault in zip(tracks, self.ask("faults", tracks), strict=True) if fault}
+        skipped = {
+            t.name: fault for t, facts in zip(tracks, self.ask("facts", tracks), strict=True) if (fault := facts.fault)
+        }
         tracks = [track for track in tracks if track.name not in skipped]
         rows = self.ask("probabilities", tracks, progress=lambda done: progress(done, len(tracks)))
         skipped |= {track.name: row for track, row in zip(tracks, rows, strict=True) if isinstance(row, str)}

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from genre_engine.files import write_atomic
-from genre_engine.keys import digest
+from genre_engine.keys import RUN_ID, digest
 from genretui.jobs.slurm.commands import SlurmError, slurm
 from genretui.jobs.slurm.reports import UNLISTED, Report, report_on
 from genretui.store.experiments import slug_of
@@ -196,7 +196,7 @@ class Job:
 
     @cached_property
     def runs(self) -> frozenset[str]:
-        return frozenset(self._header["runs"])
+        return frozenset(filter(RUN_ID.fullmatch, map(str, self._header["runs"])))
 
     @property
     def user(self) -> int:

@@ -36,7 +36,8 @@ from genretui.store.layout import Store
 from genretui.store.locks import lock, try_lock
 from genretui.store.personal import remember_store
 from genretui.store.runs import SETTLED, DamagedRun, NewerRun, RunFolder
-from genretui.store.summary import ACTIVE
+from genretui.store.summary import ACTIVE, Run
+from genretui.store.trust import require_trusted_run, trust_submitted
 
 
 def submit(
@@ -53,8 +54,9 @@ def submit(
     budget_bytes()
     check_room(track for listing in {d.listing for d in plan.datasets if d.is_draft} for track in listing.tracks)
     expire_reports(store)
+    trust_submitted(preset.table, {path: place for run in plan.runs for path, place in run.files.items()})
     with store.changing():
-        statuses = _statuses(store, plan.runs)
+        statuses = _statuses(store, plan.runs, of_retraining=fresh)
         earlier = read_experiments(store)[0].get(name)
         run_ids = tuple(dict.fromkeys([*(earlier.runs if earlier else ()), *plan.ids]))
         missing = [run for run in plan.runs if fresh or statuses[run.id] != "finished"]
@@ -87,26 +89,45 @@ def resume(
     catalog = Catalog(store)
     run_ids = catalog.select(targets) if targets else [r.id for r in catalog.runs.values() if r.status == "lost"]
     for name, runs in _replanned(catalog, run_ids, targets).items():
-        had = catalog.experiments.get(name) or Experiment(name, (), 0, Resources())
-        where: Here | OnSlurm
-        if slurm or (slurm is None and had.slurm):
-            table = assign({"slurm": had.slurm or _saved_slurm(store, name)}, settings)["slurm"]
-            where = _on_slurm(table, name, gpus, threads)
-        elif settings:
-            raise InputError(f"{name} would go on here, where slurm's settings do nothing; add --slurm")
-        else:
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES", had.resources.visible_cards)
-            where = Here(
-                Resources(had.resources.gpus if gpus is None else gpus, threads or had.resources.threads, visible)
-            )
-        for same_device in grouped(runs, lambda run: run.spec.train.device):
-            with store.changing():
-                statuses = _statuses(store, same_device)
-                missing = [run for run in same_device if statuses[run.id] != "finished"]
-                with _queueing(store, name, missing, statuses, where, fresh=False):
-                    if _asked_of_slurm(where) != had.slurm and (latest := read_experiments(store)[0].get(name)):
-                        write_experiment(store, replace(latest, slurm=_asked_of_slurm(where)))
+        _queue_again(catalog, name, runs, gpus=gpus, threads=threads, slurm=slurm, settings=settings)
     return run_ids
+
+
+def add_runs(catalog: Catalog, name: str, runs: Sequence[PlannedRun]) -> None:
+    """Give an experiment more runs, and queue them where it last went. Its preset stays as it is."""
+    expire_reports(catalog.store)
+    _queue_again(catalog, name, runs, gpus=None, threads=None, slurm=None, settings=())
+
+
+def _queue_again(
+    catalog: Catalog,
+    name: str,
+    runs: Sequence[PlannedRun],
+    *,
+    gpus: int | None,
+    threads: int | None,
+    slurm: bool | None,
+    settings: Sequence[str],
+) -> None:
+    store, had = catalog.store, catalog.experiments.get(name) or Experiment(name, (), 0, Resources())
+    where: Here | OnSlurm
+    if slurm or (slurm is None and had.slurm):
+        table = assign({"slurm": had.slurm or _saved_slurm(store, name)}, settings)["slurm"]
+        where = _on_slurm(table, name, gpus, threads)
+    elif settings:
+        raise InputError(f"{name} would go on here, where slurm's settings do nothing; add --slurm")
+    else:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", had.resources.visible_cards)
+        where = Here(Resources(had.resources.gpus if gpus is None else gpus, threads or had.resources.threads, visible))
+    for same_device in grouped(runs, lambda run: run.spec.train.device):
+        with store.changing():
+            statuses = _statuses(store, same_device, of_retraining=True)
+            missing = [run for run in same_device if statuses[run.id] != "finished"]
+            with _queueing(store, name, missing, statuses, where, fresh=False):
+                if latest := read_experiments(store)[0].get(name):
+                    run_ids = tuple(dict.fromkeys([*latest.runs, *(run.id for run in same_device)]))
+                    if (changed := replace(latest, runs=run_ids, slurm=_asked_of_slurm(where))) != latest:
+                        write_experiment(store, changed)
 
 
 def _on_slurm(table: Mapping[str, Any], source: str, gpus: int | None, threads: int | None) -> OnSlurm:
@@ -125,15 +146,21 @@ def _saved_slurm(store: Store, name: str) -> Any:
     return read_preset(file).table.get("slurm", {}) if file.exists() else {}
 
 
+def replan(store: Store, runs: Sequence[Run]) -> list[PlannedRun]:
+    """Plan stored runs again, with their stored plug-ins. A run whose data has changed since gets another id."""
+    by_files: dict[tuple[tuple[str, str], ...], list[RunSpec]] = {}
+    for run in runs:
+        record = (folder := RunFolder(store, run.id)).read()
+        require_trusted_run(folder, record, run.spec)
+        by_files.setdefault(tuple(record["files"].items()), []).append(RunSpec.from_settings(run.spec))
+    return [one for files, specs in by_files.items() for one in plan_runs(specs, store, copied=dict(files))]
+
+
 def _replanned(catalog: Catalog, run_ids: Sequence[str], targets: Sequence[str]) -> dict[str, list[PlannedRun]]:
     """The runs that can be resumed, by the experiment that will own their job."""
-    store, owners = catalog.store, dict[str, list[PlannedRun]]()
-    idle = [run for run in catalog.runs_of(run_ids) if run.status not in ("finished", *ACTIVE)]
-    by_files: dict[tuple[tuple[str, str], ...], list[RunSpec]] = {}
-    for run in idle:
-        files = RunFolder(store, run.id).read()["files"]
-        by_files.setdefault(tuple(files.items()), []).append(RunSpec.from_settings(run.spec))
-    planned = {one.id: one for files, specs in by_files.items() for one in plan_runs(specs, store, copied=dict(files))}
+    # A finished run has a detail only if training it again came to nothing.
+    idle = [r for r in catalog.runs_of(run_ids) if r.status not in ACTIVE and (r.status != "finished" or r.detail)]
+    planned, owners = {one.id: one for one in replan(catalog.store, idle)}, dict[str, list[PlannedRun]]()
     for run in idle:
         if run.id not in planned:
             raise InputError(
@@ -145,13 +172,16 @@ def _replanned(catalog: Catalog, run_ids: Sequence[str], targets: Sequence[str])
     return owners
 
 
-def _statuses(store: Store, runs: Sequence[PlannedRun]) -> dict[str, str]:
-    """What each record says, else "new" or "damaged"."""
+def _statuses(store: Store, runs: Sequence[PlannedRun], *, of_retraining: bool) -> dict[str, str]:
+    """What each record says, else "new" or "damaged". `of_retraining` asks a run's retraining, where it has one."""
     statuses = {}
     for run in runs:
         folder = RunFolder(store, run.id)
         try:
-            statuses[run.id] = folder.read()["status"] if folder.path.exists() else "new"
+            statuses[run.id] = folder.read_verified()["status"] if os.path.lexists(folder.path) else "new"
+            if of_retraining:
+                with contextlib.suppress(DamagedRun):
+                    statuses[run.id] = folder.current.read()["status"]
         except NewerRun:
             raise
         except DamagedRun:
@@ -195,18 +225,24 @@ def _queueing(
 
 
 def _write_queued(folder: RunFolder, run: PlannedRun, status: str, *, fresh: bool) -> None:
-    if status == "new":
+    if status == "damaged":
+        folder.drop_links()
+    if not folder.path.exists():
         folder.create(run.record())
         return
     # A settled run's lock is only ever held for a moment. Any other may be in training, and then stays so.
     if held := lock(folder.lock) if status in SETTLED else try_lock(folder.lock):
         with held:
-            record = run.record()
+            record, has_results = run.record(), False
             with contextlib.suppress(DamagedRun):
                 found = folder.read()
-                if found["status"] == "finished" and not fresh:
-                    return
-                record["created"] = found["created"]
-            folder.write(record, durable=False)
+                record["created"], has_results = found["created"], found["status"] == "finished" and status != "damaged"
+            if fresh or not has_results:
+                folder.discard_retraining()
+            if has_results and fresh:
+                folder.retraining.path.mkdir()
+            elif has_results and folder.current is folder:
+                return  # it has finished meanwhile
+            folder.current.write(record, durable=False)
             if fresh or status == "damaged":
-                folder.clear()
+                folder.current.clear()

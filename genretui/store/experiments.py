@@ -1,5 +1,7 @@
 """Experiments: a name, its preset, and the runs that it lists."""
 
+import contextlib
+import csv
 import json
 import re
 import shutil
@@ -11,6 +13,7 @@ from typing import Any
 from genre_engine.errors import cause_of
 from genre_engine.files import write_atomic
 from genre_engine.keys import RUN_ID, digest
+from genre_engine.sheets import from_cell
 from genretui.store.layout import EXPERIMENTS_CHANGED, FORMAT, Store
 
 
@@ -42,6 +45,22 @@ def folder_of(store: Store, name: str) -> Path:
 
 def preset_file(store: Store, name: str) -> Path:
     return folder_of(store, name) / "preset.toml"
+
+
+def split_file_name(data_digest: str) -> str:
+    return f"split-{data_digest[:8]}.csv"
+
+
+def read_split(store: Store, data_digest: str) -> list[dict[str, str]]:
+    """The rows of the manifest that any experiment has saved of this split, or none."""
+    for path in store.experiments.glob(f"*/{split_file_name(data_digest)}"):
+        with (
+            contextlib.suppress(OSError, KeyError, csv.Error),
+            path.open(newline="", encoding="utf-8-sig", errors="surrogateescape") as file,
+        ):
+            rows = csv.DictReader(file, restval="")
+            return [{key: from_cell(row[key]) for key in ("path", "artist", "split")} for row in rows]
+    return []
 
 
 def read_experiments(store: Store) -> tuple[dict[str, Experiment], list[str]]:

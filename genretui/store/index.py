@@ -14,20 +14,24 @@ from tinydb.storages import Storage
 
 from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
+from genre_engine.keys import RUN_ID
+from genre_engine.training.chance import against_chance
 from genretui.store.layout import Store
 from genretui.store.locks import try_lock
-from genretui.store.runs import DamagedRun, RunFolder, scores_in
+from genretui.store.runs import DamagedRun, Record, RunFolder, scores_in
 
 Document = dict[str, Any]
 SECTIONS = ("dataset", "encoder", "head", "augment", "train", "score")
 # Named after the documents' shape: a release that changes it starts a table of its own.
-_TABLE = "runs-1"
+_TABLE = "runs-2"
 _HEADLINE = ("accuracy", "macro_f1", "accuracy_interval", "macro_f1_interval", "count")
 _KEYS = {"id", "stamp", "damage"}
 _RUN_KEYS = {
     *(*_KEYS, "status", "parts", "seed", "fold", "created", "cause"),
-    *("parent", "data", "keys", "left_out", "valid", "test", "tags", "note"),
+    *("parent", "data", "keys", "left_out", "valid", "test", "tags", "note", "caveats", "retraining"),
 }
+# What can change without a change to the run's folder itself.
+_WATCHED = ("/run.json", "/weights.safetensors", "/predictions.csv", "/retraining")
 # File times are coarse, so a second change within this long may leave a stamp as it was.
 _SETTLE_NS = 20_000_000
 
@@ -67,7 +71,7 @@ class Index:
         with contextlib.suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):
             with TinyDB(self._path, storage=_RenamingStorage) as database:
                 saved = database.table(_TABLE).all()
-            self.documents = {d["id"]: d for d in saved if d.keys() == _RUN_KEYS or d.keys() == _KEYS}
+            self.documents = {d["id"]: d for d in saved if d.keys() in (_RUN_KEYS, _KEYS) and RUN_ID.fullmatch(d["id"])}
 
     def sweep(self) -> set[str]:
         """Check every folder. Returns the ids whose documents changed."""
@@ -78,7 +82,7 @@ class Index:
         run_ids = list(run_ids)
         for run_id in run_ids:
             with contextlib.suppress(OSError):
-                os.close(os.open(self._prefix + run_id, os.O_RDONLY))
+                os.close(os.open(self._prefix + run_id, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW))
         return self.update(run_ids)
 
     def update(self, run_ids: Iterable[str]) -> set[str]:
@@ -109,19 +113,37 @@ class Index:
         """What changes when the folder does; empty when that can't be relied on, and None when it is gone."""
         folder = self._prefix + run_id
         try:
-            changed = os.stat(folder).st_ctime_ns  # noqa: PTH116 (pathlib would triple the time of a sweep)
+            changed = os.lstat(folder).st_ctime_ns  # pathlib would triple the time of a sweep
         except OSError:
             return None
-        try:
-            changed = max(changed, os.stat(folder + "/run.json").st_ctime_ns)  # noqa: PTH116
-        except OSError:
-            return ""
+        for name in _WATCHED:
+            try:  # noqa: SIM105 (`suppress` would double the time of a sweep)
+                changed = max(changed, os.lstat(folder + name).st_ctime_ns)
+            except OSError:
+                pass
         return "" if abs(time.time_ns() - changed) < _SETTLE_NS else str(changed)
+
+
+def _caveats_of(record: Record) -> list[str]:
+    if "caveats" in record["data"]:
+        return [str(caveat) for caveat in record["data"]["caveats"]]
+    # Release 0.1.0 recorded none, and missed many of the artists in the splits that it made.
+    is_made_here = record["spec"]["dataset"]["kind"] in ("folder", "csv") or record["fold"]
+    return ["artists not checked"] if is_made_here and not record["data"]["synthetic"] else []
+
+
+def _retraining_of(folder: RunFolder) -> list[str] | None:
+    """The status and the cause of a training that is to replace the run's results."""
+    with contextlib.suppress(DamagedRun):
+        if (current := folder.current) is not folder:
+            record = current.read()
+            return [record["status"], str(record["cause"] or "")]
+    return None
 
 
 def _summary(folder: RunFolder) -> Document:
     try:
-        record = folder.read()
+        record = folder.read_verified()
         spec = record["spec"]
         document = {
             "status": record["status"],
@@ -134,17 +156,19 @@ def _summary(folder: RunFolder) -> Document:
             "created": float(record["created"]),
             "cause": str(record["cause"] or ""),
             "parent": record["parent"],
+            "caveats": _caveats_of(record),
+            "retraining": _retraining_of(folder),
             "damage": "",
         }
         for split in ("valid", "test"):
             document[split] = None
             if record["status"] == "finished" and (scores := scores_in(record, split)):
-                document[split] = {name: scores[name] for name in _HEADLINE}
+                document[split] = {name: scores[name] for name in _HEADLINE} | against_chance(scores["confusion"])
                 document[split]["segment_accuracy"] = scores_in(record, split, "segment").get("accuracy")
                 float(scores["accuracy"] + scores["macro_f1"])
     except DamagedRun as error:
         return {"damage": str(error)}
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError, IndexError) as error:
         return {"damage": str(folder.damaged(error))}
     try:
         document["tags"], document["note"] = folder.read_notes()

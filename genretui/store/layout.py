@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import stat
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,19 @@ from genretui.store.locks import Lock, lock
 FORMAT = 1
 # The journal's word for a change to any experiment; every other line is a run's id.
 EXPERIMENTS_CHANGED = "experiments"
+# All that a store holds beside its run folders.
+_SHARED = frozenset(("store.json", "experiments", "jobs", "weights", "files", "fingerprints", ".genretui"))
+
+
+def links_under(path: Path) -> Iterator[Path]:
+    """Whatever at or below `path` is neither a plain file nor a folder."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if stat.S_ISDIR(mode := path.lstat().st_mode):
+            with os.scandir(path) as scan:
+                others = [entry.name for entry in scan if not entry.is_file(follow_symlinks=False)]
+            yield from (link for name in others for link in links_under(path / name))
+        elif not stat.S_ISREG(mode):
+            yield path
 
 
 @dataclass(frozen=True)
@@ -28,12 +43,26 @@ class Store:
         store = cls(Path(os.path.realpath(os.path.expanduser(chosen))))  # noqa: PTH111
         if store.root.exists() and not store.root.is_dir():
             raise InputError(f"{store.root} is a file, so it cannot be a store of runs")
+        store.refuse_links()
         found = store._format()
         if found is not None and found > FORMAT:
             raise InputError(
                 f"{store.root} is a store of format {found}, and this genretui reads up to {FORMAT}; upgrade it"
             )
         return store
+
+    def refuse_links(self) -> None:
+        """A store may come from somebody else, and a link in it would lead our reads and deletions outside it.
+
+        Each run folder is checked when it is read, so that one bad run hides no other.
+        """
+        with contextlib.suppress(FileNotFoundError):
+            names = [name for name in os.listdir(self.root) if name in _SHARED or name.startswith(".new-")]  # noqa: PTH208
+            for link in (link for name in names for link in links_under(self.root / name)):
+                raise InputError(
+                    f"{link} is a link or a special file, and nothing in a store may lead outside it; "
+                    "delete it, or replace it with a copy"
+                )
 
     def _format(self) -> int | None:
         with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
@@ -79,6 +108,7 @@ class Store:
 
     def changing(self) -> Lock:
         """Create the store if need be, and take the lock for submitting, stopping, tagging and removing."""
+        self.refuse_links()
         for folder in (self.experiments, self.jobs, self.weights, self.queue, self.claims):
             folder.mkdir(parents=True, exist_ok=True)
         if not (self.root / "store.json").exists():

@@ -1,23 +1,34 @@
 """One run's folder."""
 
+import contextlib
 import csv
 import json
+import re
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
+from genre_engine.checksums import checksum, file_checksum
 from genre_engine.errors import InputError, cause_of
 from genre_engine.files import write_atomic
+from genre_engine.keys import RUN_ID
 from genre_engine.sheets import from_cell, to_csv
-from genretui.store.layout import FORMAT, Store
+from genretui.store.layout import FORMAT, Store, links_under
 from genretui.store.lines import append_line, log_line
 
 Record = dict[str, Any]
 SETTLED = ("finished", "failed")
 _STATUSES = ("queued", "running", "stopped", *SETTLED)
 _MOST_NAMED = 25
+_REMEDY = "run its preset again, or rm it"
+_RESULTS = ("weights.safetensors", "predictions.csv", "artists.json", "fingerprints.safetensors")
+_PROGRESS = ("checkpoint.safetensors", "events.jsonl", "log.txt")
+# The only shapes that a record's paths may have, so that none leads outside its store.
+_COPIED_FILE = re.compile(r"files/[0-9a-f]{32}/(?!\.\.?$)[^/\0]+")
+_WEIGHTS_FILE = re.compile(r"weights/[0-9a-f]{32}\.safetensors")
+_DATA_DIGEST = re.compile(r"[0-9a-f]{32}")
 
 
 class DamagedRun(InputError):
@@ -53,62 +64,149 @@ def remarks_on(data: Record) -> list[str]:
     return [*data["notices"], *lines]
 
 
-class RunFolder:
-    """Whoever holds `lock` writes the record and the results. Notes are written under the store's lock."""
+def _check_paths(record: Record) -> None:
+    paths = [
+        *((_COPIED_FILE, place) for place in record["files"].values()),
+        *((_WEIGHTS_FILE, file) for file in record["encoder_weights"]["files"] if file is not None),
+        *[(RUN_ID, record["parent"])] * (record["parent"] is not None),
+        (_DATA_DIGEST, record["data"]["digest"]),
+    ]
+    if stray := [path for shape, path in paths if not shape.fullmatch(path)]:
+        raise ValueError(f"it names {stray[0]}, which is no place in its store")
 
-    def __init__(self, store: Store, run_id: str) -> None:
+
+def _checksum_of_scores(record: Record) -> int:
+    return checksum(json.dumps(record["scores"], sort_keys=True).encode())
+
+
+class RunFolder:
+    """Whoever holds `lock` writes the record and the results. Notes are written under the store's lock.
+
+    A finished run is trained again in a subfolder, `retraining`, whose results replace its own once they are whole.
+    """
+
+    def __init__(self, store: Store, run_id: str, path: Path | None = None) -> None:
         self.store, self.id = store, run_id
-        self.path = store.root / run_id
+        self.path = path or store.root / run_id
+
+    def _file(self, name: str) -> Path:
+        """Every use of the folder comes through here, so none follows a link."""
+        for link in [self.path] if self.path.is_symlink() else links_under(self.path / name):
+            raise DamagedRun(f"run {self.id} is damaged ({link} is a link or a special file); {_REMEDY}")
+        return self.path / name
 
     @property
     def lock(self) -> Path:
-        return self.path / ".lock"
+        return self._file(".lock")
 
     @property
     def events(self) -> Path:
-        return self.path / "events.jsonl"
+        return self._file("events.jsonl")
 
     @property
     def log(self) -> Path:
-        return self.path / "log.txt"
+        return self._file("log.txt")
 
     @property
     def weights(self) -> Path:
-        return self.path / "weights.safetensors"
+        return self._file("weights.safetensors")
 
     @property
     def checkpoint(self) -> Path:
-        return self.path / "checkpoint.safetensors"
+        return self._file("checkpoint.safetensors")
 
     @property
     def predictions(self) -> Path:
-        return self.path / "predictions.csv"
+        return self._file("predictions.csv")
+
+    @property
+    def artists(self) -> Path:
+        return self._file("artists.json")
 
     @property
     def fingerprints(self) -> Path:
-        return self.path / "fingerprints.safetensors"
+        return self._file("fingerprints.safetensors")
+
+    @property
+    def retraining(self) -> "RunFolder":
+        return RunFolder(self.store, self.id, self._file("retraining"))
+
+    @property
+    def current(self) -> "RunFolder":
+        """Where the run's latest training is: in `retraining` if that has begun, and otherwise here."""
+        return again if (again := self.retraining).path.is_dir() else self
 
     def read(self) -> Record:
         """The record. Raises `DamagedRun`, also for a finished run that has lost a result."""
         try:
-            record: Record = json.loads((self.path / "run.json").read_bytes())
+            record: Record = json.loads((self._file("") / "run.json").read_bytes())
             if record["format"] > FORMAT:
                 raise NewerRun(f"run {self.id} has format {record['format']}; upgrade genretui to open it")
             if record["id"] != self.id or record["status"] not in _STATUSES:
                 raise ValueError("its id or status is wrong")
+            _check_paths(record)
             if record["status"] == "finished":
-                self.predictions.stat(), self.weights.stat()
-        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+                (self.path / "predictions.csv").stat(), (self.path / "weights.safetensors").stat()
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise self.damaged(error) from error
         return record
 
+    def read_verified(self) -> Record:
+        """As `read`, and a finished run's results must also match their checksums."""
+        try:
+            return self._verified()
+        except DamagedRun:
+            # A worker may be replacing the results just now, or may have died halfway through that.
+            with contextlib.suppress(DamagedRun, OSError):
+                self.adopt_retraining()
+            return self._verified()
+
+    def _verified(self) -> Record:
+        record = self.read()
+        expected = record.get("checksums")  # release 0.1.0 wrote none
+        if record["status"] == "finished" and expected is not None and expected != (found := self.checksums(record)):
+            known = expected if isinstance(expected, dict) else {}
+            name = next((name for name in found if found[name] != known.get(name)), "a file of its results")
+            raise DamagedRun(f"run {self.id} is damaged ({name} is not as it was written); {_REMEDY}")
+        return record
+
+    def checksums(self, record: Record) -> dict[str, int]:
+        """Of the results that are in the folder, and of the record's scores."""
+        found = {"run.json": _checksum_of_scores(record)}
+        for name in _RESULTS:
+            with contextlib.suppress(OSError):
+                found[name] = file_checksum(self.path / name)
+        return found
+
+    def adopt_retraining(self) -> None:
+        """Take the results of a finished retraining. It stays whole until they are here, so this can be repeated."""
+        again = self.retraining
+        if (record := again._verified())["status"] != "finished":
+            return
+        for name in (*_RESULTS, *_PROGRESS):
+            if (again.path / name).exists():
+                write_atomic(self.path / name, (again.path / name).read_bytes())
+        self.write(record)
+
+    def discard_retraining(self) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            doomed = self._file(".discarded")
+            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(self.retraining.path.rename(doomed), ignore_errors=True)
+            self.store.announce(self.id)
+
+    def drop_links(self) -> None:
+        """Delete the links in a damaged run, or the link that it is, and nothing that they lead to."""
+        for link in list(links_under(self.path)):
+            link.unlink()
+
     def damaged(self, error: Exception, name: str = "run.json") -> DamagedRun:
         reason = cause_of(error) if isinstance(error, OSError) else f"{name}: {cause_of(error)}"
-        return DamagedRun(f"run {self.id} is damaged ({reason}); run its preset again, or rm it")
+        return DamagedRun(f"run {self.id} is damaged ({reason}); {_REMEDY}")
 
     def write(self, record: Record, *, durable: bool = True) -> None:
         content = json.dumps(record, indent=1) + "\n"
-        write_atomic(self.path / "run.json", content, durable=durable)
+        write_atomic(self._file("run.json"), content, durable=durable)
         self.store.announce(self.id)
 
     def create(self, record: Record) -> None:
@@ -128,13 +226,13 @@ class RunFolder:
 
     def clear(self) -> None:
         """Forget the training so far, but not the notes."""
-        for path in (self.checkpoint, self.events, self.log, self.predictions, self.weights, self.fingerprints):
-            path.unlink(missing_ok=True)
+        for name in (*_PROGRESS, *_RESULTS):
+            self._file(name).unlink(missing_ok=True)
 
     def read_notes(self) -> tuple[list[str], str]:
         """The tags and the note."""
         try:
-            notes = json.loads((self.path / "notes.json").read_bytes())
+            notes = json.loads(self._file("notes.json").read_bytes())
             return [str(tag) for tag in notes["tags"]], str(notes["note"])
         except FileNotFoundError:
             return [], ""
@@ -142,7 +240,7 @@ class RunFolder:
             raise InputError(f"run {self.id}: notes.json is damaged ({cause_of(error)}); mend or delete it") from error
 
     def write_notes(self, tags: Iterable[str], note: str) -> None:
-        write_atomic(self.path / "notes.json", json.dumps({"tags": sorted(tags), "note": note}) + "\n")
+        write_atomic(self._file("notes.json"), json.dumps({"tags": sorted(tags), "note": note}) + "\n")
         self.store.announce(self.id)
 
     def write_predictions(self, genres: Sequence[str], predictions: Iterable[Prediction]) -> None:

@@ -27,6 +27,7 @@ class Run(NamedTuple):
     left_out: int = 0  # files of its data set
     data: str = ""  # its data set's digest, which the folds have in common
     keys: str = ""  # a digest for each section, which goes by files' contents and not by their paths
+    caveats: Sequence[str] = ()  # why its scores may overstate
 
     @classmethod
     def planned(cls, run_id: str, spec: dict[str, Any]) -> "Run":
@@ -43,8 +44,23 @@ class Run(NamedTuple):
 
     @property
     def version(self) -> str:
-        """Tells apart the cells whose files changed under the same settings."""
-        return digest(self.keys, 4)
+        """Tells apart the cells whose weights or plug-ins changed under the same settings."""
+        return digest(self.cell[1:], 4)
+
+    @property
+    def data_version(self) -> str:
+        """The name of its data set's files and split, as every table shows it."""
+        return self.data[:8]
+
+    @property
+    def is_augmented(self) -> bool:
+        return self.section("augment").get("kind") != "none"
+
+    @property
+    def is_random(self) -> bool:
+        """Whether another seed may give another result."""
+        is_solved = self.section("head")["kind"] == "svm" and self.section("train")["crops"] == "segments"
+        return self.is_augmented or not is_solved
 
     @property
     def is_leaky(self) -> bool:

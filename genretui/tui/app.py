@@ -124,6 +124,8 @@ class Genretui(App[str]):
         def run() -> None:
             try:
                 result = work()
+            except api.UntrustedCode as code:
+                self.call_later(self._ask_for_consent, code, partial(self.attempt, work, then))
             except Exception as error:
                 self.complain(str(error) if isinstance(error, api.InputError) else cause_of(error))
             else:
@@ -131,6 +133,9 @@ class Genretui(App[str]):
             self.wake()
 
         self.run_worker(run, thread=True)
+
+    def _ask_for_consent(self, code: api.UntrustedCode, retry: Callable[[], None]) -> None:
+        self.ask(Confirm(f"{code.warning} Do you trust it?"), lambda _: self.attempt(code.agree, lambda _: retry()))
 
     def ask[T](self, dialog: ModalScreen[T | None], then: Callable[[T], object]) -> None:
         """`then` gets the answer, unless the dialog is cancelled."""
@@ -170,8 +175,9 @@ class Genretui(App[str]):
         await self.go(name)
 
     async def design(self, load: Callable[[], api.Preset]) -> None:
+        """Open a preset from the store in Design."""
         self.draft.is_begun = True
-        (await self.go("design")).start_from(load)
+        (await self.go("design")).start_from(lambda: api.require_trusted_preset(load()))
 
     def stop_runs(self, targets: Sequence[str]) -> None:
         self.attempt(

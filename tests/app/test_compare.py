@@ -54,7 +54,7 @@ def trained(tmp_path_factory):
         "seeds": [0, 1],
         "dataset": {"kind": "csv", "path": str(root / "m.csv"), "fractions": [0.3, 0.2, 0.5]},
         "encoder": {"kind": "samplecnn", "weights": "random"},
-        "augment": [{"kind": "none"}, {"kind": "polarity", "p": [0.5, 1]}, {"kind": "time-mask", "share": 1}],
+        "augment": [{"kind": "none"}, {"kind": "polarity", "p": [0.5, 1]}, {"kind": "time-mask", "share": 1, "p": 1}],
         "train": {"views": 2, "epochs": 30, "batch_size": 8},
         "score": {"degrade": [{"kind": "time-mask", "share": [0, 1]}]},
     }
@@ -82,16 +82,28 @@ def test_cells_rank_by_validation_and_are_paired_with_their_baseline(grid):
         "none": "baseline",
         "polarity p=0.5": "can't tell",
         "polarity p=1": "can't tell",
-        "time-mask": "worse",
+        "time-mask p=1": "worse",
     }
     frame = api.results()
     means = frame.groupby("augment.kind")["test.accuracy"].mean()
-    assert cells["time-mask"]["gain"] == pytest.approx(means["time-mask"] - means["none"])
+    assert cells["time-mask p=1"]["gain"] == pytest.approx(means["time-mask"] - means["none"])
     assert "45 test tracks by 15 artists" in " ".join(ranking["summary"])
     (flipped,) = cli_json("compare", "--baseline", "augment=time-mask", "--filter", "seed=0")["rankings"]
-    assert flipped["headline"]["verdict"] == "better"
-    assert "One seed can't show seed noise" in flipped["summary"][-1]
+    assert (flipped["headline"]["verdict"], flipped["headline"]["p_value"]) == ("needs seeds", None)
+    assert flipped["headline"]["gain"] > 0.5
+    assert flipped["summary"][-1].endswith("genretui confirm '<i>grid</i> & co'")
     assert "narrow the filter" in cli("compare", "--baseline", "augment=polarity", status=2).stderr
+
+
+def test_a_cells_figures_depend_on_no_other_cell_and_on_nothing_outside_its_folders(grid, tmp_path):
+    def figures(*arguments):
+        cells = cli_json("compare", *arguments)["rankings"][0]["cells"]
+        (cell,) = (cell for cell in cells if cell["cell"] == "time-mask p=1")
+        return [cell[name] for name in ("gain_low", "gain_high", "test_low", "test_high", "smallest_gain")]
+
+    for run in api.Catalog(grid).runs.values():
+        shutil.copytree(grid.root / run.id, tmp_path / "other" / run.id)
+    assert figures() == figures("--filter", "augment!=polarity") == figures("--runs", tmp_path / "other")
 
 
 def test_the_tables_hold_the_runs_own_figures(grid):

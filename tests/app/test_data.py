@@ -85,8 +85,10 @@ def test_a_training_copy_of_a_given_test_track_is_left_out(library, preset, tmp_
 def test_over_a_twentieth_of_bad_files_is_bad_input(preset, store, tmp_path):
     root = write_music(tmp_path / "d")
     (root / "mid/empty.wav").write_text("")
+    assert cli_json("data", "check", root)["refusal"] is None  # one file never stops a data set
+    (root / "mid/text.wav").write_text("?")
     for _ in ("found by the worker", "known beforehand"):
-        assert "1 of its 19 files" in cli("run", preset, "--set", f"dataset.path={root}", status=2).stderr
+        assert "2 of its 20 files" in cli("run", preset, "--set", f"dataset.path={root}", status=2).stderr
     assert "over 5%" in cli_json("data", "check", root)["refusal"]
 
 

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def test_plug_ins_train_from_copies_and_an_edit_makes_new_runs(own, store, tmp_p
     assert [run.status for run in settled(store).runs.values()] == ["finished"] * 4
     assert len(set(predictions(store, ids))) == 4
     (tmp_path / "imported").unlink()
-    assert "mine.py:mix file=hum.wav" in cli("compare").stdout
+    assert "mine.py:mix p=0.5" in cli("compare").stdout
     cli("report", "-o", "r.html")
     assert not (tmp_path / "imported").exists()
 
@@ -123,3 +124,38 @@ def test_a_plug_in_may_use_torch_unannounced_and_change_its_argument(tmp_path):
 def test_bad_settings_of_parts_name_their_place(own, setting, cause):
     with pytest.raises(InputError, match=re.escape(cause)):
         api.load_preset(own / "p.toml", [setting]).runs()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "open('gain.txt').read()",
+        "np.loadtxt(FOLDER + '/gain.txt')",
+        "sys.path.insert(0, FOLDER); import neighbour",
+        "soundfile.read(os.path.join(FOLDER, 'hum.wav'))",
+        "os.listdir(FOLDER + '/sounds')",
+        "subprocess.run(['cat', 'gain.txt'], capture_output=True)",
+    ],
+)
+def test_a_plug_in_that_reads_a_file_that_it_was_not_given_is_refused(tmp_path, monkeypatch, body):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "gain.txt").write_text("2"), (tmp_path / "neighbour.py").write_text(""), (tmp_path / "sounds").mkdir()
+    write_wav(tmp_path / "hum.wav", tone(50, 1))
+    imports = f"import os, subprocess, sys, numpy as np, soundfile\nFOLDER = {str(tmp_path)!r}\n"
+    (tmp_path / "f.py").write_text(f"{imports}def f(audio, sample_rate):\n    {body}\n    return audio\n")
+    for _ in range(2):
+        with pytest.raises(InputError, match=rf"f.py:f reads {tmp_path}.*as an argument"):
+            plugins.call(f"{tmp_path}/f.py:f", np.ones(9, np.float32), 1, {})
+
+
+def test_a_plug_in_may_read_what_it_is_given_what_it_wrote_and_its_libraries(tmp_path):
+    (tmp_path / "gain.txt").write_text("2")
+    (tmp_path / "f.py").write_text(
+        "import tempfile, numpy as np, soundfile, colorsys\n"
+        "def f(audio, sample_rate, file):\n"
+        "    with tempfile.TemporaryDirectory() as folder:\n"
+        "        soundfile.write(folder + '/a.wav', audio, sample_rate)\n"
+        "        return soundfile.read(folder + '/a.wav')[0] * np.loadtxt(file)\n"
+    )
+    found = plugins.call(f"{tmp_path}/f.py:f", np.full(3, 0.25, np.float32), 1, {"file": f"{tmp_path}/gain.txt"})
+    assert found.tolist() == [0.5] * 3

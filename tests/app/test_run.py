@@ -99,7 +99,7 @@ def test_test_labels_change_no_prediction_and_shuffled_training_labels_give_chan
 
 
 def test_a_failed_cell_says_why_and_the_others_go_on(preset, store):
-    overflow = "{chain=[" + ",".join(["{kind='gain',gain_db=40}"] * 25) + "]}"
+    overflow = "{chain=[" + ",".join(["{kind='gain',gain_db=40,p=1}"] * 25) + "]}"
     settings = sets(f"augment=[{{kind='none'}},{overflow}]", "head.kind=linear,svm")
     done = cli("run", preset, *settings, "--json", status=1)
     good, nan, good_svm, nan_svm = json.loads(done.stdout)

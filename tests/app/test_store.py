@@ -10,7 +10,7 @@ from tinydb import TinyDB
 
 from genre_engine.spec.run import RunSpec
 from genretui import api
-from genretui.analysis.cells import best_cells
+from genretui.analysis.cells import ranked_cells
 from genretui.analysis.curves import Curves
 from genretui.analysis.differences import Differences
 from genretui.analysis.query import matching
@@ -45,13 +45,13 @@ def test_a_store_of_format_1_opens_whole(released_store):
     assert "encoded" in cli("logs", run.experiments[0]).stdout
 
 
-@pytest.mark.parametrize("damage", [None, b"", b'{"runs-1": {"1": {"id"', b"[]", b'{"runs-1": {"1": {"id": 3}}}'])
+@pytest.mark.parametrize("damage", [None, b"", b'{"runs-2": {"1": {"id"', b"[]", b'{"runs-2": {"1": {"id": 3}}}'])
 def test_the_index_is_rebuilt_from_the_folders(released_store, damage):
     runs, index = api.Catalog(released_store).runs, released_store.scratch / "index.json"
     index.unlink() if damage is None else index.write_bytes(damage)
     assert api.Catalog(released_store).runs == runs
     with TinyDB(index) as database:
-        assert {document["id"] for document in database.table("runs-1")} == set(runs)
+        assert {document["id"] for document in database.table("runs-2")} == set(runs)
 
 
 def test_a_damaged_run_is_reported_and_hides_no_other(released_store):
@@ -180,19 +180,19 @@ def test_only_the_settings_that_differ_are_shown():
     differences = Differences(runs)
     assert differences.columns == ["augment", "seed"]
     assert [differences.row(run) for run in runs[1::2]] == [
-        ["radio low_hz=100", "1"],
-        ["radio low_hz=300", "1"],
-        ["gain", "1"],
+        ["radio low_hz=100 p=0.5", "1"],
+        ["radio low_hz=300 p=0.5", "1"],
+        ["gain p=0.5", "1"],
     ]
 
 
 def test_the_best_cell_is_chosen_on_validation_over_its_seeds():
     scores = [(0.9, 0.9), (0.3, 0.9), (0.7, 0.1), (0.7, 0.1)]
     runs = [
-        run._replace(status="finished", valid={"accuracy": valid}, test={"accuracy": test})
+        run._replace(status="finished", valid={"accuracy": valid, "segment_accuracy": 0}, test={"accuracy": test})
         for run, (valid, test) in zip(planned("seeds=0,1"), scores, strict=False)
     ]
-    assert [cell.runs for cell in best_cells(runs)] == [runs[2:]]
+    assert [cell.runs for cell in ranked_cells(runs)] == [runs[2:], runs[:2]]
 
 
 @given(st.text())

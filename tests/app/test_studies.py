@@ -146,9 +146,10 @@ def test_three_heads_share_one_network_through_a_stop(preset, store, tmp_path):
 async def test_leaky_scores_are_called_so_everywhere_and_never_rank(small, store):
     settings = [f"dataset.path={small}/gtzan", "dataset.split=shuffled-segments,fault-filtered", "train.epochs=30"]
     command = ["run", "gtzan-quick", *sets(*settings, "encoder.kind=samplecnn", "encoder.weights=random")]
-    table = cli(*command).stdout.splitlines()
-    assert ["leaky" in line for line in table[2:]] == [False, False, True, True, False]
-    assert table[-1].startswith("Best on validation")
+    by_segment, by_track = cli(*command).stdout.split("\n\n")
+    assert ["leaky" in line for line in by_segment.splitlines()[:4]] == [True, False, True, True]
+    assert ("Best on validation" in by_segment, "Best on validation" in by_track) == (False, True)
+    assert "leaky" not in by_track
     leaky = cli_json("ls")[0]
     assert (leaky["leaky"], leaky["spec"]["train"]["early_stopping"]) == (True, False)
     assert "leaky, by segment" in cli("show", leaky["id"]).stdout

@@ -19,7 +19,7 @@ from tests.support import cli, tone, write_wav
 
 
 def test_what_is_heard_is_what_the_encoder_gets_whatever_its_p(tmp_path):
-    chain = "augment={chain=[{kind='radio',low_hz={min=100,max=900}},{kind='pitch'},{kind='reverb'}]}"
+    chain = "augment={chain=[{kind='radio',low_hz={min=100,max=900},p=1},{kind='pitch',p=1},{kind='reverb',p=1}]}"
     (run,) = api.plan(api.load_preset("demo", [chain, "head.kind=linear", "seeds=3"])).runs
     features, received = Features(run.spec, run.weights, Compute("cpu", 1)), []
     features.encoder = replace(

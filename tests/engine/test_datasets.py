@@ -58,7 +58,7 @@ def test_gtzan_is_found_in_each_layout_and_in_the_data_folder(tmp_path, monkeypa
     assert [len(load_dataset(Gtzan()).part(split)) for split in SPLITS] == [443, 197, 290]
 
 
-def test_gtzans_folds_keep_its_test_and_take_rows_of_the_rest(tmp_path):
+def test_gtzans_folds_keep_its_test_and_part_no_artist(tmp_path):
     path = lay_out(tmp_path / "gtzan", [f"{n.split('.')[0]}/{n}.wav" for n in fault_filtered()])
     published, folds = (
         load_dataset(Gtzan(path=path)),
@@ -68,8 +68,7 @@ def test_gtzans_folds_keep_its_test_and_take_rows_of_the_rest(tmp_path):
     assert sorted(track.name for fold in folds for track in fold.part("valid")) == pool
     for fold in folds:
         assert [t.name for t in fold.part("test")] == [t.name for t in published.part("test")]
-        places = [pool.index(track.name) for track in fold.part("valid") if track.genre == "blues"]
-        assert places == list(range(places[0], places[-1] + 1))
+        assert not {t.artist for t in fold.part("train")} & {t.artist for t in fold.part("valid")}
 
 
 def test_a_folder_has_one_genre_for_each_spelling_and_names_what_it_passes_over(tmp_path):

@@ -11,7 +11,7 @@ from genre_engine import SAMPLE_RATE
 from genre_engine.audio.mel import MelDecibels
 from genre_engine.augment.batch import augment
 from genre_engine.augment.draws import draw_steps
-from genre_engine.spec.augments import Clmr, Delay, Filter, Radio
+from genre_engine.spec.augments import Clmr, Delay, Filter, Radio, applied_by_default
 from genre_engine.spec.base import settings_of
 from genre_engine.spec.grid import expand_section
 from genre_engine.spec.phrases import parse_phrase
@@ -22,7 +22,7 @@ NOISE = np.random.default_rng(0).normal(0, 0.2, 30_000).astype(np.float32)
 
 
 def steps_for(phrase, view=0):
-    return draw_steps(expand_section("augment", parse_phrase(phrase), "")[0], 0, "track", view)
+    return draw_steps(applied_by_default(expand_section("augment", parse_phrase(phrase), "")[0]), 0, "track", view)
 
 
 def applied(phrase, audio=NOISE):
@@ -170,7 +170,7 @@ def test_draws_cover_their_ranges():
         return [dict(step.values) for view in range(2000) for step in draw_steps(effect, 0, "track", view)]
 
     assert len(draws(Radio(p=0.2))) == pytest.approx(400, abs=50)
-    assert {values["delay_ms"] for values in draws(Delay())} == {200, 250, 300, 350, 400, 450}
-    cut_offs = [values["highpass_hz"] for values in draws(Filter()) if "highpass_hz" in values]
+    assert {values["delay_ms"] for values in draws(Delay(p=1))} == {200, 250, 300, 350, 400, 450}
+    cut_offs = [values["highpass_hz"] for values in draws(Filter(p=1)) if "highpass_hz" in values]
     assert len(cut_offs) == pytest.approx(1000, abs=70)
     assert 200 <= min(cut_offs) < 210 < 1190 < max(cut_offs) <= 1200

@@ -13,6 +13,7 @@ from genre_engine.compute import Compute
 from genre_engine.heads import svm
 from genre_engine.keys import keyed_generator
 from genre_engine.onednn import affine
+from genre_engine.spec.datasets import Gtzan
 from genre_engine.spec.heads import Svm
 from genre_engine.spec.preset import Preset
 from genre_engine.training.epochs import batches_of, kept_model, train_epoch
@@ -194,9 +195,11 @@ def test_scores_are_scikit_learns_and_scipys():
     predicted = np.where(rng.random(290) < 0.5, labels, rng.integers(0, 5, 290))
     scores = scores_of(confusion_matrix(labels, predicted, 6), intervals=True)
     assert scores["macro_f1"] == pytest.approx(metrics.f1_score(labels, predicted, average="macro"))
-    theirs = metrics.precision_recall_fscore_support(labels, predicted, labels=range(6), zero_division=0)
+    theirs = metrics.precision_recall_fscore_support(labels, predicted, labels=range(6), average=None, zero_division=0)
     np.testing.assert_allclose([scores[name] for name in ("precision", "recall", "f1")], theirs[:3])
     assert scores["confusion"] == metrics.confusion_matrix(labels, predicted, labels=range(6)).tolist()
+    recalls = metrics.recall_score(labels, predicted, labels=range(4), average="macro")
+    assert (scores["balanced_accuracy"], scores["chance"]) == pytest.approx((recalls, np.bincount(labels).max() / 290))
     wilson = stats.binomtest(int((labels == predicted).sum()), 290).proportion_ci(method="wilson")
     assert scores["accuracy_interval"] == pytest.approx(list(wilson))
     low, high = scores["macro_f1_interval"]
@@ -210,3 +213,11 @@ def test_a_wide_layer_has_torchs_values_and_gradients(heads):
     ours, theirs = affine(*given), given[0] @ given[2] + given[1][..., None]
     found = [(output, *torch.autograd.grad(output.sin().sum(), given)) for output in (ours, theirs)]
     torch.testing.assert_close(*found, atol=2e-3, rtol=0)
+
+
+def test_an_svm_fits_nothing_to_validation_clips_that_are_the_test():
+    table, (parts, *_) = features()
+    spec = spec_with("head.kind=svm")
+    leaky = replace(spec, dataset=Gtzan(path="d", split="shuffled-segments"))
+    temperatures = [float(fit_and_score_svm(one, table, parts).weights["temperature"]) for one in (spec, leaky)]
+    assert temperatures[0] != temperatures[1] == 1

@@ -59,14 +59,16 @@ def test_the_check_notices_a_wait_and_a_tensor_left_on_the_host(compute):
 
 
 def test_every_effect_stays_on_the_device(compute):
-    steps = [draw_steps(model(), 0, "track", view) for model in KINDS["augment"].values() for view in range(2)]
+    steps = [
+        draw_steps(model(), 0, "track", view, always=True) for model in KINDS["augment"].values() for view in range(2)
+    ]
     assert augment(torch.empty(len(steps), 20_000, device=META), steps).is_meta
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_crops_effects_and_a_frozen_encoder_stay_on_the_device(compute, preset, precision):
     run = run_of(preset, f"train.precision={precision}")
-    clips = [(track, Clip(5, draw_steps(Clmr(), 0, track.digest, 0))) for track in run.dataset.tracks[:3]]
+    clips = [(track, Clip(5, draw_steps(Clmr(p=1), 0, track.digest, 0))) for track in run.dataset.tracks[:3]]
     found = Features(run.spec, run.weights, compute).fresh(clips)
     assert (found.device, found.dtype, found.shape) == (META, torch.float32, (3, 512))
 
@@ -115,7 +117,7 @@ def test_crops_are_the_same_whether_a_track_is_held_or_sent(preset, room_bytes, 
 
 
 def test_a_batch_gets_each_clips_own_effects_in_their_order():
-    chains = (Clmr(), Chain(chain=(Pitch(), Gain(), Pitch(p=0.5))), Chain(chain=(Gain(), Pitch())))
+    chains = (Clmr(p=1), Chain(chain=(Pitch(p=1), Gain(p=1), Pitch(p=0.5))), Chain(chain=(Gain(p=1), Pitch(p=1))))
     steps = [draw_steps(chain, 0, "track", view) for chain in chains for view in range(4)]
     audio = 0.1 * torch.randn(len(steps), 9000, generator=torch.Generator().manual_seed(0))
     alone = torch.cat([augment(clip[None], [own]) for clip, own in zip(audio, steps, strict=True)])

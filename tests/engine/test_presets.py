@@ -194,3 +194,47 @@ def test_a_preset_as_windows_saves_it_is_the_same_preset(tmp_path):
     (tmp_path / "c.toml").write_bytes(saved.replace("'", '"').encode())
     with pytest.raises(InputError, match="Windows path"):
         read_preset(tmp_path / "c.toml")
+
+
+VARIANTS = {
+    "dataset": {"kind": "demo"},
+    "augment": {"kind": "gain"},
+    "variant": [
+        {"augment": {"gain_db": {"min": -10, "max": 0}}},
+        {"augment": [{"kind": "none"}, {"kind": "gain", "p": 0.2}], "encoder": {"kind": "samplecnn"}},
+        {"train": {"epochs": 3}},
+    ],
+}
+
+
+@pytest.mark.parametrize("place", ["augment", "augment[0]"])
+def test_set_wins_over_every_variant_at_any_depth(place):
+    runs = Preset(VARIANTS, "").with_settings([f"{place}.gain_db.min=-30"]).runs()
+    lowest = [run.augment.gain_db.min for run in runs if run.augment.kind == "gain"]
+    assert lowest == [-30, -30 if place == "augment" else -20, -30]
+
+
+def test_set_outlives_a_variants_change_of_kind():
+    table = VARIANTS | {"variant": VARIANTS["variant"][1:2], "encoder": {"kind": "timm"}}
+    assert {run.encoder.weights for run in Preset(table, "").with_settings(["encoder.weights=random"]).runs()} == {
+        "random"
+    }
+
+
+@pytest.mark.parametrize(
+    "setting", ["train.epochs=1,500", "train.epochs=12,500", "train.epochs=10,000", "head.c=1,000.5"]
+)
+def test_a_thousands_separator_is_not_taken_for_a_list(setting):
+    with pytest.raises(InputError, match=r"for one value, or \[.*\] for several"):
+        Preset(VARIANTS, "").with_settings([setting])
+
+
+@pytest.mark.parametrize("text", ["50,100", "100,200", "1, 500", "[1,500]"])
+def test_a_list_of_two_numbers_stays_one(text):
+    assert len(Preset({"dataset": {"kind": "demo"}}, "").with_settings([f"train.epochs={text}"]).runs()) == 2
+
+
+def test_an_effect_spares_half_of_the_training_clips_and_no_degraded_test_clip():
+    chain = {"chain": [{"kind": "gain"}, {"kind": "radio", "p": 0.3}]}
+    (run,) = Preset({"dataset": {"kind": "demo"}, "augment": chain, "score": {"degrade": [chain]}}, "").runs()
+    assert [[step.p for step in one.chain] for one in (run.augment, *run.score.degrade)] == [[0.5, 0.3], [1, 0.3]]

@@ -1,16 +1,18 @@
 import random
+import re
 from collections import Counter
 
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from genre_engine.datasets.artists import artist_key, crossing_artists
 from genre_engine.datasets.division import divide
 from genre_engine.datasets.findings import FileFacts, Findings
-from genre_engine.datasets.groups import artist_key, crossing_artists, groups_of
+from genre_engine.datasets.groups import groups_of
 from genre_engine.datasets.tracks import SPLITS, Listing, Track
 from genre_engine.errors import InputError
-from genre_engine.spec.datasets import Folder
+from genre_engine.spec.datasets import Fma, Folder, Gtzan
 
 # A genre, an artist in the manifest, one in the tags, the content, and the recording. Above 20 is no artist.
 ROW = st.tuples(st.sampled_from("ab"), st.integers(0, 90), st.integers(0, 90), st.integers(0, 150), st.integers(0, 400))
@@ -51,7 +53,8 @@ SEEDED_ROWS = st.builds(
 def test_no_split_parts_a_group_or_depends_on_the_order(rows, seed):
     tracks, findings = data_from(rows)
     dataset = divided(tracks, findings, split_seed=seed)
-    assert len(dataset.tracks) == len(tracks)
+    assert len(dataset.tracks) + len(dataset.left_out) == len(tracks)
+    assert all("another genre" in why for why in dataset.left_out.values())
     assert_no_group_is_parted(dataset, findings)
     assert divided(tracks[::-1], findings, split_seed=seed).tracks == dataset.tracks
 
@@ -62,7 +65,7 @@ def test_folds_part_no_group_and_hold_each_track_out_once(rows, count):
     folds = [divided(tracks, findings, fold, folds=count) for fold in range(1, count + 1)]
     for fold in folds:
         assert_no_group_is_parted(fold, findings)
-    assert sorted(track.name for fold in folds for track in fold.part("test")) == [track.name for track in tracks]
+    assert sorted(track.name for fold in folds for track in fold.part("test")) == [t.name for t in folds[0].tracks]
     assert len({fold.digest for fold in folds}) == count
 
 
@@ -71,9 +74,10 @@ def test_a_given_split_keeps_its_test_and_loses_every_earlier_copy(rows, rng):
     tracks, findings = data_from(rows)
     tracks = [track._replace(split=SPLITS[n % 5 % 3]) for n, track in enumerate(tracks)]
     dataset = divided(rng.sample(tracks, len(tracks)), findings)
-    assert [t.name for t in dataset.part("test")] == [t.name for t in tracks if t.split == "test"]
+    ambiguous = {name for name, why in dataset.left_out.items() if "another genre" in why}
+    assert {t.name for t in dataset.part("test")} == {t.name for t in tracks if t.split == "test"} - ambiguous
     sides = {(findings.recordings[track.digest], track.split) for track in dataset.tracks}
-    assert len(sides) == len(set(findings.recordings.values()))
+    assert len(sides) == len({recording for recording, _ in sides})
     assert sorted([*dataset.left_out, *(track.name for track in dataset.tracks)]) == [track.name for track in tracks]
 
 
@@ -119,3 +123,45 @@ def test_an_artist_crosses_also_in_a_duo_or_after_a_semicolon():
     }
     tracks = [Track(name, "", "a", split, name) for split, names in sides.items() for name in names]
     assert crossing_artists(tracks) == ["Bo", "Di", "Jay-Z"]
+
+
+def are_one_artist(*credits):
+    tracks = [Track(credit, "", "a", artist=credit, digest=credit) for credit in credits]
+    return len(groups_of(tracks, {}, by_artist=True)) == 1
+
+
+@pytest.mark.parametrize(
+    "credits",
+    [
+        ("Nina & Guest", "Nina & Other People"),
+        ("Miles Davis", "Davis, Miles", "The Miles Davis Quintet", "Davis, Miles Sextet", "Miles Davis (live)"),
+        ("Davis, Miles & Evans, Gil", "Gil Evans and His Orchestra"),
+        ("Ana & Gil Evans", "Bo with Gil Evans"),
+        ("Ana; Bo", "Cy; Bo"),
+        ("Beethoven, Ludwig van", "Ludwig van Beethoven"),
+    ],
+)
+def test_credits_of_one_artist_stay_together(credits):
+    assert are_one_artist(*credits)
+
+
+@pytest.mark.parametrize(
+    "credits",
+    [
+        ("Miles Davis", "Miles Kane"),
+        ("Davis, Miles", "Davis, Sammy"),
+        ("Band 1", "Band 10"),
+        ("Queen", "Queens of the Stone Age"),
+        ("Ana & Guest", "Bo & Guest"),
+        ("Ana and His Orchestra", "Bo and His Orchestra"),
+    ],
+)
+def test_other_artists_stay_apart(credits):
+    assert not are_one_artist(*credits)
+
+
+@pytest.mark.parametrize("spec", [Fma(path="d", subset="14"), Gtzan(path="d", folds=5), Folder(path="d", folds=3)])
+def test_a_genre_that_is_too_small_names_only_settings_that_its_data_set_takes(spec):
+    with pytest.raises(InputError, match="too small") as error:
+        divide(spec, by_artists([10, 10]), None)
+    assert set(re.findall(r"dataset\.(\w+)", str(error.value))) <= type(spec).model_fields.keys()

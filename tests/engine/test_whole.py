@@ -68,7 +68,7 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
 
 @pytest.mark.parametrize("crops", ["random", "segments"])
 def test_each_epoch_has_new_draws(preset, crops):
-    run = api.plan(api.load_preset(preset, ["augment={kind='radio'}", f"train.crops={crops}"])).runs[0]
+    run = api.plan(api.load_preset(preset, ["augment={kind='radio',p=1}", f"train.crops={crops}"])).runs[0]
     first, again, second = (clips_of(run.spec, run.dataset.part("train")[0], 200_000, epoch) for epoch in (0, 0, 1))
     assert first == again
     assert not {clip.steps for clip in first} & {clip.steps for clip in second}

@@ -42,7 +42,7 @@ def test_nvml_and_cuda_agree_on_the_cards():
 
 
 def test_effects_give_the_cpus_audio():
-    steps = [draw_steps(model(), 0, "track", 0) for model in KINDS["augment"].values()]
+    steps = [draw_steps(model(), 0, "track", 0, always=True) for model in KINDS["augment"].values()]
     audio = clips(59_049)[:1].repeat(len(steps), 1)
     on_cpu, on_cuda = augment(audio, steps), augment(audio.cuda(), steps).cpu()
     assert ((on_cuda - on_cpu).norm(dim=1) < 1e-2 * on_cpu.norm(dim=1)).all()

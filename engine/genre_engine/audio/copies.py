@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.audio import marks
-from genre_engine.audio.cache import Audio, audio_of
+from genre_engine.audio.cache import Audio, audio_of, decoded
 from genre_engine.datasets.groups import Groups
 from genre_engine.datasets.tracks import Track
 
@@ -108,7 +108,7 @@ def suggested_pairs(tracks: Sequence[Track], tick: Callable[[], object]) -> Iter
         for at in range(0, len(tracks), 64):
             tick()
             parts = []
-            for number, audio in enumerate(map(audio_of, tracks[at : at + 64]), at):
+            for number, audio in enumerate(map(decoded, tracks[at : at + 64]), at):
                 signs[number] = audio.signs
                 parts.append(part := np.empty(len(audio.landmarks), _ENTRY))
                 part["key"], part["frame"], part["track"] = audio.landmarks["key"], audio.landmarks["frame"], number

@@ -17,7 +17,7 @@ class ResidentAudio:
 
     def __init__(self, device: torch.device, room_bytes: int) -> None:
         self._device, self._room_bytes = device, room_bytes
-        self._held: dict[str, tuple[Tensor, float]] = {}  # samples and peak, by digest
+        self._held: dict[str, tuple[Tensor, float]] = {}  # samples and peak, by audio key
 
     def release(self) -> None:
         """For good, since the card is short of memory."""
@@ -29,13 +29,13 @@ class ResidentAudio:
         return sent(host, self._device)
 
     def _crop(self, track: Track, start: int, length: int, opened: Callable[[Track], Audio]) -> tuple[Tensor, float]:
-        held = self._held.get(track.digest)
+        held = self._held.get(track.audio_key)
         if held is None or start + length > len(held[0]):
             audio = opened(track)
             if audio.samples.nbytes > self._room_bytes or start + length > len(audio):
                 return self._sent(audio.samples[start : start + length], length), audio.peak
             self._room_bytes -= audio.samples.nbytes
-            held = self._held[track.digest] = self._sent(audio.samples, len(audio)), audio.peak
+            held = self._held[track.audio_key] = self._sent(audio.samples, len(audio)), audio.peak
         return held[0][start : start + length], held[1]
 
     def crops(self, starts: Sequence[tuple[Track, int]], length: int, normalize: str) -> Tensor:

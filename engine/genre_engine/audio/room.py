@@ -7,10 +7,10 @@ from pathlib import Path
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.cache import budget_bytes, cache_root, size_of
+from genre_engine.datasets.findings import DECODER_VERSION
 from genre_engine.datasets.tracks import SYNTHETIC, SYNTHETIC_SECONDS, Track
 from genre_engine.errors import InputError
 from genre_engine.files import free_bytes
-from genre_engine.spec.run import AUDIO_VERSION
 
 BYTES_PER_SECOND = 2 * SAMPLE_RATE
 _SAMPLED_FILES = 24
@@ -19,7 +19,7 @@ _MOST_GROWTH = 50
 
 
 def audio_folder() -> Path:
-    return cache_root() / "audio" / f"v{AUDIO_VERSION}"
+    return cache_root() / "audio" / f"v{DECODER_VERSION}"
 
 
 def undecoded(tracks: Iterable[Track]) -> list[Track]:

@@ -7,9 +7,9 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 
-from genre_engine.audio.cache import decoded
+from genre_engine.audio.cache import decoded, remember_unreadable
 from genre_engine.audio.copies import find_copies
 from genre_engine.audio.room import check_room, undecoded
 from genre_engine.datasets.findings import Findings
@@ -36,10 +36,41 @@ def _decode_chunk(tracks: Sequence[Track]) -> int:
 
 
 def decode_all(tracks: Sequence[Track], processes: int) -> Generator[int]:
-    """Yields how many more are done. PyAV holds the GIL, hence processes."""
-    if not tracks:
+    """Yields how many more are done. PyAV holds the GIL, hence processes; with 0, this process does the work."""
+    if not processes:
+        yield from (_decode_chunk([track]) for track in tracks)
         return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent)
+    done = 0
+    while done < len(tracks):
+        try:
+            with contextlib.closing(_decode_in_pool(tracks[done:], processes)) as steps:
+                for more in steps:
+                    done += more
+                    yield more
+        except BrokenExecutor:
+            suspects = tracks[done : done + _CHUNK * (processes + 1)]
+            _find_crashing_files(undecoded(suspects))
+            done += len(suspects)
+            yield len(suspects)
+
+
+def _find_crashing_files(suspects: Sequence[Track]) -> None:
+    """Decode each file in a process of its own. One that ends that process too is remembered as unreadable."""
+    for track in suspects:
+        with _pool(1) as pool:
+            pool.submit(_decode_chunk, []).result()  # a process that cannot start is no file's fault
+            try:
+                pool.submit(_decode_chunk, [track]).result()
+            except BrokenExecutor:
+                remember_unreadable(track, "crashes the decoder")
+
+
+def _pool(processes: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _end_with_parent)
+
+
+def _decode_in_pool(tracks: Sequence[Track], processes: int) -> Generator[int]:
+    pool = _pool(processes)
     ahead: deque[Future[int]] = deque()
     try:
         for at in range(0, len(tracks), _CHUNK):

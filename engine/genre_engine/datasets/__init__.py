@@ -35,13 +35,13 @@ def list_dataset(spec: DatasetSpec) -> Listing:
 def _listed(spec: DatasetSpec, path: Path) -> tuple[list[Track], list[str]]:
     match spec:
         case Gtzan():
-            return gtzan.list_tracks(path, filtered=not spec.is_leaky, folds=spec.folds)
+            return gtzan.list_tracks(path, filtered=not spec.is_leaky)
         case Fma():
             return fma.list_tracks(path, spec.subset)
         case Folder():
             return folder.list_tracks(path)
         case Csv():
-            return manifest.list_tracks(path)
+            return manifest.list_tracks(spec)
     return folder.list_unlabelled(path)
 
 

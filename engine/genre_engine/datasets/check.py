@@ -1,34 +1,33 @@
 """What a folder or a manifest holds, and what in it could spoil a score."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from genre_engine.audio.survey import survey
 from genre_engine.cache import prune
-from genre_engine.datasets import list_dataset
-from genre_engine.datasets.division import divide, usable
+from genre_engine.datasets import formats, list_dataset
+from genre_engine.datasets.artists import crossing_artists
+from genre_engine.datasets.division import divide, usable, with_given_folds
 from genre_engine.datasets.findings import FileFacts
-from genre_engine.datasets.groups import crossing_artists
 from genre_engine.datasets.layouts import find_layout
-from genre_engine.datasets.tracks import Track
+from genre_engine.datasets.tracks import Dataset, Track
 from genre_engine.errors import InputError
 from genre_engine.spec.datasets import DatasetSpec, Gtzan
-
-# By how much a format must be more common in one genre than in the rest.
-_TELLING_GAP = 0.5
 
 
 @dataclass(frozen=True)
 class DataCheck:
-    spec: DatasetSpec  # the layout that was found
+    spec: DatasetSpec  # the layout that was found, with any folds that it gives
     tracks: Sequence[Track]  # the usable ones, each with the split that a run would give it, if any
     facts: Mapping[str, FileFacts]  # by digest
     skipped: Mapping[str, str]  # why, by name
     duplicates: Sequence[Sequence[Track]]
     crossing_artists: Sequence[str]
     giveaways: Sequence[str]
+    bandwidth_hz: int  # at which a run low-passes all of it, or 0
+    caveats: Sequence[str]
     notices: Sequence[str]
     refusal: str  # why a run would not take it
 
@@ -40,18 +39,6 @@ class DataCheck:
 
 def _channels(facts: FileFacts) -> str:
     return {1: "mono", 2: "stereo"}.get(facts.channels, f"{facts.channels} channels")
-
-
-def _giveaways(tracks: Sequence[Track], facts: Mapping[str, FileFacts]) -> Iterator[str]:
-    sizes = Counter(track.genre for track in tracks)
-    traits: list[Callable[[FileFacts], str]] = [lambda one: f"at {one.rate:,} Hz", lambda one: one.codec]
-    for trait in traits if len(sizes) > 1 else ():
-        counts = Counter((trait(facts[track.digest]), track.genre) for track in tracks)
-        totals = Counter(trait(facts[track.digest]) for track in tracks)
-        for (value, genre), count in sorted(counts.items()):
-            here, elsewhere = count / sizes[genre], (totals[value] - count) / (len(tracks) - sizes[genre])
-            if count > 1 and here - elsewhere >= _TELLING_GAP > elsewhere:
-                yield f"{here:.0%} of {genre} is {value}, and {elsewhere:.0%} of the rest"
 
 
 def check_data(
@@ -66,12 +53,14 @@ def check_data(
     findings.remember(listing.tracks)
     prune()
     tracks, skipped = usable(whole, findings)
-    splits, refusal = {track.name: track.split for track in listing.tracks}, ""
+    dataset, refusal = Dataset(tuple(listing.tracks), tuple(listing.notices)), ""
     try:
-        splits = {track.name: track.split for track in divide(spec, listing, findings).tracks}
+        spec = with_given_folds(spec, listing)
+        dataset = divide(spec, listing, findings)
     except InputError as error:
         refusal = str(error).removeprefix(f"{getattr(spec, 'path', '')}: ")
-    tracks = [track._replace(split=splits.get(track.name, "")) for track in tracks]
+    in_run, files = {track.name: track for track in dataset.tracks}, formats.files_by_genre(tracks, findings.files)
+    tracks = [in_run.get(track.name) or track._replace(split="") for track in tracks]
     recordings: dict[str, list[Track]] = {}
     for track in tracks:
         recordings.setdefault(findings.recordings.get(track.digest, track.digest), []).append(track)
@@ -79,10 +68,12 @@ def check_data(
         spec,
         tracks,
         findings.files,
-        dict(sorted(skipped.items())),
+        dict(sorted({**skipped, **dataset.left_out}.items())),
         [same for same in recordings.values() if len(same) > 1],
         crossing_artists(tracks),
-        list(_giveaways(tracks, findings.files)),
-        whole.notices,
+        [*formats.bandwidth_giveaways(files), *formats.rate_giveaways(files), *formats.codec_giveaways(files)],
+        max((track.bandwidth_hz for track in tracks), default=0),
+        dataset.caveats,
+        dataset.notices,
         refusal,
     )

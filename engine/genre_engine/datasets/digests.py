@@ -1,6 +1,5 @@
 """Digests of files, remembered by size and time so that each file is read once."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -9,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from genre_engine.cache import cache_root, write_shard
+from genre_engine.cache import cache_root, read_shard, write_shard
 from genre_engine.datasets.tracks import Track
 from genre_engine.keys import digest
 
@@ -39,9 +38,7 @@ def _attempt(path: str) -> str | OSError:
 def _digests(root: Path, paths: Sequence[str]) -> list[str | OSError]:
     """`root` names the memory that the files share."""
     memory = cache_root() / "listings" / f"{digest(str(root))}.digests"
-    known: dict[str, str | OSError] = {}
-    with contextlib.suppress(OSError, ValueError):
-        known = json.loads(memory.read_bytes())
+    known: dict[str, str | OSError] = json.loads(read_shard(memory) or "{}")
     stamps = [_stamp(path) for path in paths]
     if new := {stamp: path for stamp, path in zip(stamps, paths, strict=True) if stamp not in known}:
         with ThreadPoolExecutor(8) as pool:

@@ -1,17 +1,17 @@
 """What decoding has found out about a data set's files. `audio.survey` finds it; this remembers it."""
 
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from genre_engine.cache import cache_root, write_shard
+from genre_engine.cache import cache_root, read_shard, write_shard
 from genre_engine.datasets.tracks import Track
 from genre_engine.keys import digest
-from genre_engine.spec.run import AUDIO_VERSION
 
+# Raised whenever a file would be decoded or described otherwise, which renews the cached audio and features.
+DECODER_VERSION = 2
 SHORTEST_SECONDS = 1
 # The swing of the samples, as a share of full scale, that dither alone stays under: −80 dB either way.
 _SILENT_SWING = 2e-4
@@ -25,6 +25,10 @@ class FileFacts(NamedTuple):
     rate: int = 0
     channels: int = 0
     artist: str = ""  # from its tags
+    bandwidth_hz: int = 0  # up to which the decoded audio has content
+    bit_rate: int = 0  # in bits a second for each channel; 0 for a lossless codec
+    is_repaired: bool = False  # whether FFmpeg and a plain mix-down alone would have misread it
+    suffix: str = ""  # of its name, which can decide how FFmpeg opens it
 
     @property
     def fault(self) -> str:
@@ -44,13 +48,13 @@ class Findings:
 
     @classmethod
     def recall(cls, tracks: Sequence[Track]) -> "Findings | None":
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            files, recordings = json.loads(_memory(tracks).read_bytes())
-            return cls({key: FileFacts(*facts) for key, facts in files.items()}, recordings)
-        return None
+        if not (stored := read_shard(_memory(tracks))):
+            return None
+        files, recordings = json.loads(stored)
+        return cls({key: FileFacts(*facts) for key, facts in files.items()}, recordings)
 
 
 def _memory(tracks: Sequence[Track]) -> Path:
     """A file's suffix can decide how FFmpeg opens it."""
     files = sorted({track.digest + track.source[-4:] for track in tracks})
-    return cache_root() / "listings" / f"{digest([AUDIO_VERSION, files])}.findings"
+    return cache_root() / "listings" / f"{digest([DECODER_VERSION, files])}.findings"

@@ -1,23 +1,23 @@
 """The Free Music Archive data set (Defferrard et al., 2017)."""
 
-import contextlib
 import csv
 import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from genre_engine.cache import cache_root, write_shard
+from genre_engine.cache import cache_root, read_shard, write_shard
+from genre_engine.datasets.artists import artist_key
 from genre_engine.datasets.digests import remembered_digest
 from genre_engine.datasets.folder import files_under
-from genre_engine.datasets.groups import artist_key
-from genre_engine.datasets.tracks import SPLIT_NAMES, Track, listed
+from genre_engine.datasets.tracks import Track, listed
 from genre_engine.errors import InputError
 
 # A track's id, the smallest subset that holds it, its split, its genre and its artist.
 _Row = tuple[int, str, str, str, str]
 _FIELDS = (("set", "subset"), ("set", "split"), ("track", "genre_top"), ("artist", "id"))
 _SUBSETS = {"small": ("small",), "medium": ("small", "medium"), "14": ("small", "medium")}
+_SPLITS = {"training": "train", "validation": "valid", "test": "test"}
 AUDIO_FOLDERS = ("fma_small", "fma_medium", "fma_large")
 _NOT_IN_14, _TRACKS_IN_14 = ("Blues", "Easy Listening"), 100
 
@@ -35,7 +35,7 @@ def _read(file: Path) -> Iterator[_Row]:
                 smallest, split, genre, artist = (row[column] for column in columns)
                 if genre and smallest in _SUBSETS["medium"]:
                     is_somebody = artist_key(row[name] or artist)
-                    yield int(row[0]), smallest, SPLIT_NAMES[split], genre, artist if is_somebody else ""
+                    yield int(row[0]), smallest, _SPLITS[split], genre, artist if is_somebody else ""
         except (StopIteration, ValueError, LookupError, csv.Error):
             raise InputError(f"line {reader.line_num} of {file.name} is not as in FMA's fma_metadata.zip") from None
 
@@ -43,8 +43,8 @@ def _read(file: Path) -> Iterator[_Row]:
 def _rows(file: Path) -> list[_Row]:
     """Remembered, since the real file is 260 MB."""
     memory = cache_root() / "listings" / f"{remembered_digest(str(file))}.rows"
-    with contextlib.suppress(OSError, ValueError):
-        return list(json.loads(memory.read_bytes()))
+    if stored := read_shard(memory):
+        return list(json.loads(stored))
     rows = sorted(_read(file))
     write_shard(memory, json.dumps(rows))
     return rows

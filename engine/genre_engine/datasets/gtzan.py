@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
+from genre_engine.datasets import gtzan_artists
 from genre_engine.datasets.folder import AUDIO_SUFFIXES, files_under, suffix_of
 from genre_engine.datasets.tracks import Track, listed
 from genre_engine.errors import InputError
 
 _LAYOUTS = (".", "genres", "genres_original", "Data/genres_original")
-_NAME = re.compile(r"([a-z]+)/(?:.*/)?\1\.(000\d\d)(?:\.\w+){1,2}")
+_NAME = re.compile(r"([a-z]+)/(?:.*/)?\1\.(000\d\d)(?:\.[A-Za-z]\w*){1,2}")
 
 # Track numbers in the split of Kereliuk, Sturm and Larsen (2015).
 _FAULT_FILTERED = {
@@ -56,9 +57,13 @@ def fault_filtered() -> dict[str, str]:
     splits: dict[str, str] = {}
     for split, genres in _FAULT_FILTERED.items():
         for genre, ranges in genres.items():
-            for ends in (text.split("-") for text in ranges.split()):
-                splits |= {f"{genre}.{n:05}": split for n in range(int(ends[0]), int(ends[-1]) + 1)}
+            splits |= dict.fromkeys(gtzan_artists.tracks_in(genre, ranges), split)
     return splits
+
+
+def is_track_name(name: str) -> bool:
+    """Whether a path ends as that of a whole track does. One piece of a track, such as blues.00000.3.wav, does not."""
+    return _NAME.fullmatch("/".join([name.rpartition("/")[2].partition(".")[0], name])) is not None
 
 
 def files_in(path: Path) -> dict[str, Track]:
@@ -71,32 +76,24 @@ def files_in(path: Path) -> dict[str, Track]:
     for _, name in ranked:
         if parsed := _NAME.fullmatch(name):
             stem = f"{parsed[1]}.{parsed[2]}"
-            files.setdefault(stem, Track(name, f"{root}/{name}", parsed[1], splits.get(stem, "")))
+            artist = gtzan_artists.artist_of(stem)
+            files.setdefault(stem, Track(name, f"{root}/{name}", parsed[1], splits.get(stem, ""), artist))
     return files
 
 
-def list_tracks(path: Path, *, filtered: bool, folds: int) -> tuple[list[Track], list[str]]:
+def list_tracks(path: Path, *, filtered: bool) -> tuple[list[Track], list[str]]:
     """The tracks that are there, of the fault-filtered split or of all 1,000, and notices."""
     wanted = set(
         fault_filtered() if filtered else (f"{g}.{n:05}" for g in _FAULT_FILTERED["train"] for n in range(100))
     )
     files = {stem: track for stem, track in sorted(files_in(path).items()) if stem in wanted}
     if not files:
-        raise InputError("holds no GTZAN track such as blues/blues.00000.wav; `genretui data get gtzan` downloads it")
+        raise InputError(
+            "holds no GTZAN track such as blues/blues.00000.wav; `genretui data get gtzan` downloads it, "
+            'and dataset.kind = "folder" reads tracks that were cut into pieces'
+        )
     whole = "the whole fault-filtered split" if filtered else "all of GTZAN"
     notices = [f"Not {whole}: it lacks {listed(missing)}."] if (missing := sorted(wanted - files.keys())) else []
     if not filtered:
         return [track._replace(split="") for track in files.values()], notices
-    if folds == 1:
-        return list(files.values()), notices
-    overstated = "GTZAN names no artists, so its folds share some, and validation scores overstate. The test is apart."
-    return _in_blocks(list(files.values()), folds), [*notices, overstated]
-
-
-def _in_blocks(tracks: list[Track], folds: int) -> list[Track]:
-    """GTZAN names no artists, but mostly numbers an artist's tracks in a row. So a fold takes a row of each genre."""
-    result = [track for track in tracks if track.split == "test"]
-    for genre in _FAULT_FILTERED["train"]:
-        row = [track for track in tracks if track.genre == genre and track.split != "test"]
-        result += [track._replace(block=f"{genre} {at * folds // len(row)}") for at, track in enumerate(row)]
-    return result
+    return list(files.values()), notices

@@ -27,8 +27,7 @@ def _layout_of(path: Path) -> DatasetSpec:
         return Fma(path=str(path), subset="medium" if is_larger else "small")
     names = [name for name in files_under(path) if suffix_of(name) in AUDIO_SUFFIXES]
     # GTZAN's names beside others are someone's own folder.
-    known = gtzan.files_in(path)
-    if known and all(".".join(name.rpartition("/")[2].split(".")[:2]) in known for name in names):
+    if gtzan.files_in(path) and all(map(gtzan.is_track_name, names)):
         return Gtzan(path=str(path))
     tops = {name.partition("/")[0] for name in names if "/" in name}
     if tops and tops <= set("0123456789abcdef") and all(re.search(r"-\d+-\d+\.mp3$", name) for name in names):

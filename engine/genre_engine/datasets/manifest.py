@@ -2,14 +2,15 @@
 
 import csv
 import os
-from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
+from genre_engine.datasets.columns import Columns
 from genre_engine.datasets.folder import AUDIO_SUFFIXES, suffix_of
-from genre_engine.datasets.tracks import SPLIT_NAMES, Dataset, Track, listed
-from genre_engine.errors import InputError, did_you_mean
+from genre_engine.datasets.tracks import Dataset, Track, listed
+from genre_engine.errors import InputError
 from genre_engine.files import path_from
 from genre_engine.sheets import from_cell, to_csv
+from genre_engine.spec.datasets import Csv
 
 COLUMNS = ("path", "genre", "artist", "split")
 
@@ -50,53 +51,33 @@ def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
     raise InputError("needs a header row with the columns path and genre")
 
 
-def _adopt_columns(rows: Sequence[dict[str, str]]) -> list[str]:
-    """A split or artists under another heading are used too, since passing them over would leak. Returns notices."""
-    headings, notices = list(dict.fromkeys(key for row in rows for key in row if key not in ("path", "genre"))), []
-    values = {heading: {row.get(heading, "").lower() for row in rows} - {""} for heading in headings}
-    candidates = {
-        "split": [
-            heading for heading in headings if len(values[heading]) > 1 and values[heading] <= SPLIT_NAMES.keys()
-        ],
-        "artist": [heading for heading in headings if "artist" in heading],
-    }
-    for column, found in candidates.items():
-        if found and column not in headings:
-            if len(found) > 1:
-                raise InputError(f"has the columns {listed(found)}; rename the one to use to {column}")
-            notices.append(f'The column "{found[0]}" is taken as the {column}.')
-            for row in rows:
-                row[column] = row.get(found[0], "")
-    return notices
-
-
-def list_tracks(file: Path) -> tuple[list[Track], list[str]]:
+def list_tracks(spec: Csv) -> tuple[list[Track], list[str]]:
+    file = Path(spec.path)
     try:
         rows = _rows(file)
     except csv.Error as error:
         raise InputError(f"not valid CSV: {error}") from None
     if not rows:
         raise InputError("lists no track")
-    notices, missing = _adopt_columns([row for _, row in rows]), []
-    has_split = any(row.get("split") for _, row in rows)
+    columns = Columns([row for _, row in rows], [line for line, _ in rows])
+    folds = columns.folds(spec.fold_column)
+    splits, artists = columns.splits(spec.split_column, folds), columns.artists(spec.artist)
     found: dict[str, Track] = {}
-    folder = str(file.absolute().parent)
-    for line, row in rows:
-        for column in ("path", "genre", "split") if has_split else ("path", "genre"):
+    folder, has_folds, missing = str(file.absolute().parent), any(folds), []
+    for (line, row), split, fold, artist in zip(rows, splits, folds, artists, strict=True):
+        for column in ("path", "genre"):
             if not row.get(column):
                 raise InputError(f"line {line} has no {column}")
-        split = row.get("split", "").lower()
-        if has_split and split not in SPLIT_NAMES:
-            hint = did_you_mean(split, SPLIT_NAMES)
-            raise InputError(f'line {line}: split is "{row["split"]}" but must be train, valid or test{hint}')
+        if has_folds and not fold and split != "test":
+            raise InputError(f'line {line} has no fold; give it one, or set dataset.fold_column = ""')
         source = os.path.normpath(path_from(folder, row["path"]))
         if not os.path.lexists(source):
             hint = "; write it relative to the manifest" * (PureWindowsPath(row["path"]).drive != "")
             missing.append(f"line {line}: there is no file {row['path'] if hint else source}{hint}")
-        track = Track("", source, row["genre"], SPLIT_NAMES.get(split, ""), row.get("artist", ""))
+        track = Track("", source, row["genre"], split, artist, fold=0 if split == "test" else fold)
         if (first := found.setdefault(source, track)) != track and str(first).casefold() != str(track).casefold():
-            raise InputError(f"line {line}: {source} is listed above with another genre, artist or split")
+            raise InputError(f"line {line}: {source} is listed above with another genre, artist, split or fold")
     if missing:
         raise InputError(listed(missing, 20))
     root = os.path.commonpath(list({source.rpartition("/")[0] or "/" for source in found})).rstrip("/")
-    return [track._replace(name=source[len(root) + 1 :]) for source, track in found.items()], notices
+    return [track._replace(name=source[len(root) + 1 :]) for source, track in found.items()], columns.notices

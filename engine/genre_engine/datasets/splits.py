@@ -9,7 +9,7 @@ from genre_engine.errors import InputError
 from genre_engine.keys import keyed_uniform
 
 # Raised whenever the same files would be split otherwise.
-SPLIT_VERSION = 1
+SPLIT_VERSION = 2
 _SEGMENTS, _ATTEMPTS = 6, 8
 LEAKY_NOTICE = (
     "Leaky: segments of one song are in both training and test, so these scores overstate. They count segments, and "
@@ -18,10 +18,21 @@ LEAKY_NOTICE = (
 TrackGroups = Mapping[str, Sequence[Track]]
 
 
+class TooSmall(InputError):
+    """A genre that cannot be in every part. The message does not say what to do, which depends on the data set."""
+
+    def __init__(self, genres: Sequence[str], tracks: int, groups: int, parts: int) -> None:
+        self.is_grouped = groups < tracks or groups >= parts  # whether groups, and not tracks, are what it lacks
+        size = f"{tracks} track{'s' * (tracks != 1)}"
+        size += f" in {groups} group{'s' * (groups != 1)} by artist, song or recording" * self.is_grouped
+        others = f"; so is {listed(genres[1:])}" * (len(genres) > 1)
+        super().__init__(f'the genre "{genres[0]}" is too small to split {parts} ways, with {size}{others}')
+
+
 def cut(groups: TrackGroups, shares: Mapping[str, float], seed: int) -> dict[str, dict[str, Sequence[Track]]]:
-    """Each part's groups. Every genre is in every part, or it is an error."""
+    """Each part's groups. Every genre is in every part, or it raises `TooSmall`."""
     for attempt in range(_ATTEMPTS):  # groups that span genres can lead one order into a corner
-        with contextlib.suppress(InputError):
+        with contextlib.suppress(TooSmall):
             return _cut(groups, shares, seed, attempt)
     return _cut(groups, shares, seed, 0)
 
@@ -49,20 +60,8 @@ def _cut(
             placed[genre][part] += size
             to_come[genre] -= 1
     if small := sorted(genre for genre, counts in placed.items() if not all(counts.values())):
-        raise _too_small(small, sum(placed[small[0]].values()), sum(small[0] in s for s in sizes.values()), len(shares))
+        raise TooSmall(small, sum(placed[small[0]].values()), sum(small[0] in s for s in sizes.values()), len(shares))
     return parts
-
-
-def _too_small(genres: Sequence[str], tracks: int, groups: int, parts: int) -> InputError:
-    size, way_out = f"{tracks} track{'s' * (tracks != 1)}", ""
-    if groups < tracks or groups >= parts:
-        size += f" in {groups} group{'s' * (groups != 1)} by artist or recording"
-        way_out = ", set dataset.by_artist = false"
-    others = f"; so is {listed(genres[1:])}" * (len(genres) > 1)
-    return InputError(
-        f'the genre "{genres[0]}" is too small to split {parts} ways, with {size}{others}. '
-        f"Add tracks to it{way_out} or take it out"
-    )
 
 
 def shuffled_segments(tracks: Sequence[Track]) -> list[Track]:

@@ -1,5 +1,6 @@
 """Tracks, and the data sets that they make up."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,11 +9,6 @@ from typing import NamedTuple
 from genre_engine.keys import digest
 
 SPLITS = ("train", "valid", "test")
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("valid", "val", "validation", "dev"), "valid"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 SYNTHETIC = "synthetic:"
 SYNTHETIC_SECONDS = 5.5
 
@@ -25,7 +21,14 @@ class Track(NamedTuple):
     artist: str = ""
     digest: str = ""  # of its content; draws and caches go by this, so a rename changes neither
     segment: int | None = None  # in a leaky split, which 5 s of its file it is
-    block: str = ""  # tracks that share one stay on one side, as an artist's do
+    song: str = ""  # what the pieces that were cut from one song have in common
+    fold: int = 0  # counted from 1, where the data gives folds
+    bandwidth_hz: int = 0  # its audio is low-passed at this frequency; 0 leaves it as it is
+
+    @property
+    def audio_key(self) -> str:
+        """Identifies its samples in the caches."""
+        return f"{self.digest}-{self.bandwidth_hz}" if self.bandwidth_hz else self.digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,17 @@ class Listing:
     @cached_property
     def digest(self) -> str:
         return digest([(track.name, track.digest, track.genre, track.split) for track in self.tracks])
+
+    @cached_property
+    def has_unequal_classes(self) -> bool:
+        """Whether one genre has over a third more tracks than another. A given test part is not looked at."""
+        sizes = Counter(track.genre for track in self.tracks if track.split != "test").values()
+        return 3 * max(sizes, default=0) > 4 * min(sizes, default=0)
+
+    @cached_property
+    def folds(self) -> int:
+        """How many folds the data gives, or 0."""
+        return max((track.fold for track in self.tracks), default=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +68,9 @@ class Dataset:
     is_draft: bool = False
     is_cut: bool = False  # whether any part of its split is made here
     folded: str | None = None  # under cross-validation, the split that the folds take turns to be
+    caveats: tuple[str, ...] = ()  # a few words on each reason why its scores may overstate, shown beside them
+    # The family that release 0.1.0 gave it, where the rules have changed since.
+    released_family: str = ""
 
     @cached_property
     def digest(self) -> str:
@@ -70,6 +87,11 @@ class Dataset:
     @property
     def is_leaky(self) -> bool:
         return self.tracks[0].segment is not None
+
+    @property
+    def bandwidth_hz(self) -> int:
+        """The frequency at which all of its audio is low-passed, or 0."""
+        return self.tracks[0].bandwidth_hz
 
     def part(self, split: str) -> list[Track]:
         return [track for track in self.tracks if track.split == split]

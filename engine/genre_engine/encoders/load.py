@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from genre_engine import plugins
+from genre_engine.audio.fingerprints import FINGERPRINTS_TENSOR, fingerprints_in
 from genre_engine.compute import DTYPES, Compute
 from genre_engine.encoders import samplecnn
 from genre_engine.encoders.layers import Widths, side_by_side, widths_of
@@ -40,11 +41,19 @@ class Encoder:
     free: Callable[[], nn.Module] | None = None  # a new copy of the part that trains, from `encode`'s output
     widths: Widths = ()  # where `encode` gives every layer
     config: str = ""  # whatever else it takes to build it again
+    fingerprints: bytes | None = None  # of the audio that its weights were trained on, where they say so
 
     def saved(self) -> bytes:
         """A file that `load_encoder` takes as `stored`."""
-        tensors = {name: tensor.contiguous() for name, tensor in self.state.items()}
+        tensors = {name: tensor.contiguous() for name, tensor in self.state.items()} | fingerprints_tensor(
+            self.fingerprints
+        )
         return safetensors.torch.save(tensors, {"config": self.config} if self.config else None)
+
+
+def fingerprints_tensor(fingerprints: bytes | None) -> dict[str, Tensor]:
+    """What to add to a weights file so that it carries them."""
+    return {FINGERPRINTS_TENSOR: torch.frombuffer(bytearray(fingerprints), dtype=torch.uint8)} if fingerprints else {}
 
 
 def precision_for(spec: PartSpec, asked: str, compute: Compute) -> str:
@@ -96,17 +105,18 @@ def load_encoder(
     if isinstance(spec, Timm | Transformers):
         return _layered(spec, stored, dtype, compute.device, batch)
     if isinstance(spec, SampleCnn):
-        plain = samplecnn.SampleCNN()
+        plain, fingerprints = samplecnn.SampleCNN(), None
         if spec.weights == "random" and not stored:
             plain.randomize()
         else:
-            _load_into(plain, stored or weights_file(spec, weights_id))
+            fingerprints = _load_into(plain, stored or weights_file(spec, weights_id))
         if not compute.on_cpu:
             batch = _CUDA_AUDIO_BATCH if spec.trains else _CUDA_SAMPLECNN_BATCH
         if spec.trains:
             free = partial(samplecnn.TrainableSampleCNN, plain, spec.free_blocks)
-            return Encoder(lambda audio: audio, batch, plain.state_dict(), free)
-        return Encoder(samplecnn.FrozenSampleCNN(plain, dtype, compute.device), batch, plain.state_dict())
+            return Encoder(lambda audio: audio, batch, plain.state_dict(), free, fingerprints=fingerprints)
+        encode = samplecnn.FrozenSampleCNN(plain, dtype, compute.device)
+        return Encoder(encode, batch, plain.state_dict(), fingerprints=fingerprints)
     from genre_engine.encoders import images  # torchaudio takes a moment to import
 
     if isinstance(spec, MusicRecNet):
@@ -122,8 +132,8 @@ def load_encoder(
     return Encoder(lambda audio: images.pooled(front(audio), spec.pool), batch, network.state_dict())
 
 
-def _load_into(network: nn.Module, path: Path) -> None:
-    """Load every tensor of `network` from a checkpoint, under whatever prefix it keeps them."""
+def _load_into(network: nn.Module, path: Path) -> bytes | None:
+    """Load every tensor of `network` from a checkpoint, under whatever prefix. Returns any fingerprints that it has."""
     try:
         if path.suffix == ".safetensors":
             saved = safetensors.torch.load_file(path)
@@ -144,3 +154,5 @@ def _load_into(network: nn.Module, path: Path) -> None:
         if not found.isfinite().all():
             raise InputError(f"{path} has values in {key} that are not finite; its training may have diverged")
         tensor.copy_(found)
+    carried = saved.get(prefix + FINGERPRINTS_TENSOR, saved.get(FINGERPRINTS_TENSOR))
+    return carried.numpy().tobytes() if isinstance(carried, Tensor) else fingerprints_in(path)

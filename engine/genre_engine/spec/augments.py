@@ -25,7 +25,13 @@ class Effect(Spec):
     steps: ClassVar[tuple["Effect", ...]] = ()
 
     kind: str
-    p: float = setting(1.0, "Share of the training clips that get the effect.", 0, 1, step=0.1)
+    p: float = setting(
+        0.5,
+        "Share of the training clips that get the effect. In pre-training and score.degrade the default is 1.",
+        0,
+        1,
+        step=0.1,
+    )
 
     def draw(self, uniform: Callable[[str], float]) -> dict[str, float]:
         """The values for one clip. `uniform` gives that clip's draw from [0, 1) for a name."""
@@ -234,6 +240,14 @@ def steps_of(augment: AugmentSpec) -> tuple[StepSpec, ...]:
 def effects_of(augment: AugmentSpec) -> list[Effect]:
     """Every effect that it may apply, in order."""
     return [one for step in steps_of(augment) if isinstance(step, Effect) for one in step.steps or (step,)]
+
+
+def applied_by_default(augment: AugmentSpec) -> AugmentSpec:
+    """With p = 1 wherever the preset gave no p."""
+    if isinstance(augment, Chain):
+        return augment.model_copy(update={"chain": tuple(map(applied_by_default, augment.chain))})
+    is_unset = isinstance(augment, Effect) and "p" not in augment.model_fields_set
+    return augment.model_copy(update={"p": 1.0}) if is_unset else augment
 
 
 def always_applied(augment: AugmentSpec) -> tuple[Effect, ...]:

@@ -3,12 +3,15 @@
 import math
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
 from genre_engine.spec.base import Spec, Table, setting
 
+# As the name of a manifest's column: find it by its heading and its values.
+AUTO = "auto"
+MOST_FOLDS = 50
 _LEAKY = '"shuffled-segments" is leaky: it puts pieces of one song on both sides.'
 
 
@@ -32,7 +35,10 @@ class _Dataset(Spec):
 
 class _Labelled(_Dataset):
     folds: int = setting(
-        1, "Above 1, cross-validation: each fold takes a turn as test, or as validation where the test is given.", 1, 50
+        1,
+        "Above 1, cross-validation: each fold takes a turn as test, or as validation where the test is given.",
+        1,
+        MOST_FOLDS,
     )
 
 
@@ -111,6 +117,16 @@ class OwnDataset(_Labelled):
     )
     split_seed: int = setting(0, "Decides a split that is made here; seeds does not.", 0, 2**32 - 1)
     by_artist: bool = setting(True, "Keep an artist's tracks on one side of a split that is made here.")
+    by_song: bool = setting(True, "Keep files named like song3_1 and song3_2 on one side, as pieces of one song.")
+    equalize_bandwidth: bool = setting(
+        True, "Where the files' bandwidth predicts their genre, low-pass all of them at the bandwidth that they share."
+    )
+
+    def table(self) -> Table:
+        """The settings that few data sets need are written only where they were changed."""
+        rare = ("by_song", "equalize_bandwidth", "artist", "split_column", "fold_column")
+        fields = type(self).model_fields
+        return {key: value for key, value in super().table().items() if key not in rare or value != fields[key].default}
 
     @field_validator("fractions", mode="before")
     @classmethod
@@ -133,11 +149,19 @@ class Folder(OwnDataset):
     path: str = setting(..., "The folder that holds the genre folders.")
 
 
+def _column(role: str) -> Any:
+    help = f'The column that gives each track\'s {role}; "{AUTO}" finds it, and "" takes none.'
+    return setting(AUTO, help, 0, 200, form="text")
+
+
 class Csv(OwnDataset):
-    """A manifest with the columns path and genre, and optionally artist and split."""
+    """A manifest with the columns path and genre, and optionally the artist, the split and the fold."""
 
     kind: Literal["csv"] = "csv"
     path: str = setting(..., "The manifest. Relative paths in it start from its folder.")
+    artist: str = _column("artist")
+    split_column: str = _column("split")
+    fold_column: str = _column("fold")
 
 
 DatasetSpec = Demo | Gtzan | Fma | Folder | Csv | Mtat | Unlabelled

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from genre_engine.spec.augments import LONGEST_CHAIN, Chain, Effect
+from genre_engine.spec.augments import LONGEST_CHAIN, Chain, Effect, applied_by_default
 from genre_engine.spec.base import Range, Setting, Spec, Table, settings_of
 from genre_engine.spec.conflicts import conflicts
 from genre_engine.spec.overrides import as_list, merge
@@ -150,7 +150,7 @@ class _Reader:
             return _Options.crossed(each, tuple)
         if (every := _Options.either(each)).count > (described.high or 0):
             return self.refuse(Problem(where, f"expands to {every.count:,} but must be {described.allowed}"))
-        return _Options(1, lambda: iter([tuple(dict.fromkeys(every.make()))]))
+        return _Options(1, lambda: iter([tuple(dict.fromkeys(map(applied_by_default, every.make())))]))
 
     def model(self, model: type[Spec], table: Table, where: str) -> _Options:
         settings, axes = settings_of(model), {}

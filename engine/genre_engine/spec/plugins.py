@@ -69,6 +69,18 @@ def with_files(value: Any, change: Callable[[str], str]) -> Any:
     return {key: with_files(item, change) for key, item in value.items()}
 
 
+def texts_in(value: Any) -> list[str]:
+    """The files of the plug-ins in some settings, and the texts that they are given, which may name other files."""
+    found: list[str] = []
+
+    def note(text: str) -> str:
+        found.append(text)
+        return text
+
+    with_files(value, note)
+    return found
+
+
 def without_folders(table: Table) -> Table:
     """For a label that is the same wherever a plug-in's files lie."""
     return dict(with_files(table, lambda text: PurePath(text).name if text.startswith("/") else text))

@@ -1,6 +1,6 @@
 """Settings of training and scoring."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from genre_engine.spec.augments import AugmentSpec
 from genre_engine.spec.base import Spec, Table, setting
@@ -25,17 +25,28 @@ class Train(Spec):
     early_stopping: bool = setting(True, "Stop on a stalled validation loss, and keep the best epoch.")
     patience: int = setting(10, "Epochs without a better validation loss before the stop.", 1, 10_000)
     lr_patience: int = setting(5, "Such epochs before the rate drops to a tenth; 0 keeps it.", 0, 10_000)
-    select_by: Literal["accuracy", "macro_f1"] = setting(
-        "accuracy", "The validation score that picks the best epoch and the best cell."
+    select_by: Literal["auto", "accuracy", "balanced_accuracy", "macro_f1"] = setting(
+        "auto",
+        'The validation score that picks the best epoch and the best cell; "auto" is balanced accuracy where the '
+        "genres are of unequal size, and otherwise accuracy.",
     )
-    class_weight: Literal["none", "balanced"] = setting(
-        "none", 'With "balanced", every genre weighs the same in the loss.'
+    class_weight: Literal["auto", "none", "balanced"] = setting(
+        "auto",
+        'With "balanced", every genre weighs the same in the loss; "auto" is that where they are of unequal size.',
     )
     standardize: bool = setting(True, "Scale a frozen encoder's features by the training clips' mean and deviation.")
     device: Literal["auto", "cpu", "cuda"] = setting("auto", '"auto" takes a CUDA card when there is one.')
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
         "auto", 'Of the encoder; "auto" is bf16 where the hardware has it, or fp16 on an older card. Heads are fp32.'
     )
+
+    def for_classes(self, *, are_unequal: bool) -> Self:
+        """With the settings resolved whose "auto" depends on the sizes of the classes."""
+        resolved = {
+            "select_by": "balanced_accuracy" if are_unequal else "accuracy",
+            "class_weight": "balanced" if are_unequal else "none",
+        }
+        return self.model_copy(update={key: value for key, value in resolved.items() if getattr(self, key) == "auto"})
 
 
 class Score(Spec):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from genre_engine.keys import digest
-from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, PluginEffect, effects_of
+from genre_engine.spec.augments import AugmentSpec, Chain, EffectSpec, PluginEffect, applied_by_default, effects_of
 from genre_engine.spec.base import Spec, Table, kinds_of, settings_of
 from genre_engine.spec.datasets import DatasetSpec
 from genre_engine.spec.encoders import (
@@ -20,10 +20,10 @@ from genre_engine.spec.encoders import (
     sources_of,
 )
 from genre_engine.spec.heads import Contrastive, Dense, HeadSpec, Svm, SvmOnHidden, SvmOnOutput
-from genre_engine.spec.plugins import Plugin, is_plugin, with_files
+from genre_engine.spec.plugins import Plugin, is_plugin, texts_in, with_files
 from genre_engine.spec.protocol import Score, Train
 
-# Raised when decoding or cropping changes its numbers.
+# Raised when decoding or cropping changes the numbers of ordinary files, which renews every run id.
 AUDIO_VERSION = 1
 
 KINDS: Mapping[str, Mapping[str, type[Spec]]] = {
@@ -87,7 +87,7 @@ class RunSpec:
         """With the settings that others decide."""
         if self.is_pretraining and isinstance(self.encoder, SampleCnn):
             encoder = self.encoder.model_copy(update={"free_blocks": SAMPLECNN_BLOCKS})
-            return replace(self, encoder=encoder, score=Score())
+            return replace(self, encoder=encoder, augment=applied_by_default(self.augment), score=Score())
         if self.dataset.is_leaky:  # its validation clips are its test clips, so they must decide nothing
             return replace(self, train=self.train.model_copy(update={"early_stopping": False, "lr_patience": 0}))
         return self
@@ -114,10 +114,8 @@ class RunSpec:
 
     def files(self) -> list[str]:
         """Its plug-ins' own files, and the texts given to them that may name others."""
-        found: list[str] = []
         parts = (*parts_of(self.encoder), *(e for one in (self.augment, *self.score.degrade) for e in effects_of(one)))
-        with_files([p.table() for p in parts if isinstance(p, Plugin)], lambda text: found.append(text) or text)  # type: ignore[func-returns-value]
-        return found
+        return texts_in([part.table() for part in parts if isinstance(part, Plugin)])
 
     def relocated(self, copies: Mapping[str, str]) -> "RunSpec":
         """With its plug-ins' files in other places."""

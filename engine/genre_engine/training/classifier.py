@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from genre_engine.audio.cache import audio_of
+from genre_engine.audio.cache import decoded
 from genre_engine.compute import batched
 from genre_engine.datasets.tracks import Track
 from genre_engine.errors import InputError
@@ -38,7 +38,7 @@ class Classifier:
             self._free.load_state_dict(_under("encoder.", weights))
 
     def _clips(self, track: Track) -> list[Clip]:
-        return clips_of(self._spec, track._replace(split="valid"), len(audio_of(track)))
+        return clips_of(self._spec, track._replace(split="valid"), len(decoded(track)))
 
     def _encoded(self, track: Track) -> Tensor:
         clips, first = self._clips(track), self._features.first

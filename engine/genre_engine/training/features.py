@@ -3,7 +3,6 @@
 A shard holds every clip of one track that one encoder has seen, as rows of (key, features).
 """
 
-import contextlib
 import hashlib
 import io
 import math
@@ -20,8 +19,9 @@ from torch.nn import functional
 
 from genre_engine.audio.resident import ResidentAudio
 from genre_engine.augment.batch import augment
-from genre_engine.cache import cache_root, mark_used, write_shard
+from genre_engine.cache import cache_root, mark_used, read_shard, write_shard
 from genre_engine.compute import Compute, batched
+from genre_engine.datasets.findings import DECODER_VERSION
 from genre_engine.datasets.tracks import Track
 from genre_engine.encoders.load import load_encoder, precision_for
 from genre_engine.keys import digest
@@ -65,7 +65,7 @@ class Features:
         # By the weights themselves, which a hub or --fresh may change under one name.
         self.weights_digest = hashlib.sha256(self.encoder.saved()).hexdigest()[:32] if self.encoder.state else None
         settings = source.table() | (dict.fromkeys(("weights", "model")) if self.weights_digest else {})
-        versions = (source.version, AUDIO_VERSION, self.precision, compute.device.type)
+        versions = (source.version, AUDIO_VERSION, DECODER_VERSION, self.precision, compute.device.type)
         key = digest([settings, self.weights_digest, self._samples, self._normalize, versions])
         self._folder = cache_root() / "features" / key
 
@@ -103,14 +103,14 @@ class Features:
         return np.stack([known[key] for key in keys])
 
     def _shard(self, track: Track) -> Path:
-        return self._folder / f"{track.digest}.shard"
+        return self._folder / f"{track.audio_key}.shard"
 
     def _read(self, track: Track) -> dict[int, Rows]:
-        with contextlib.suppress(FileNotFoundError, ValueError, EOFError):
-            shard = np.load(self._shard(track))
-            mark_used(self._shard(track))
-            return dict(zip(shard["key"].tolist(), shard["features"], strict=True))
-        return {}
+        if not (stored := read_shard(path := self._shard(track))):
+            return {}
+        mark_used(path)
+        shard = np.load(io.BytesIO(stored))
+        return dict(zip(shard["key"].tolist(), shard["features"], strict=True))
 
     def _add(self, request: _Request) -> dict[int, Rows]:
         known = self._read(request.track)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from genre_engine.keys import keyed_generator
+from genre_engine.training.chance import against_chance, balanced_accuracy
 
 Counts = NDArray[np.int64]
 _Z = 1.959964  # 95%
@@ -32,7 +33,11 @@ def _macro_f1(matrix: Counts) -> float:
 
 
 def headline(matrix: Counts) -> dict[str, float]:
-    return {"accuracy": float(matrix.trace() / matrix.sum()), "macro_f1": _macro_f1(matrix)}
+    return {
+        "accuracy": float(matrix.trace() / matrix.sum()),
+        "balanced_accuracy": balanced_accuracy(matrix.diagonal().tolist(), matrix.sum(1).tolist()),
+        "macro_f1": _macro_f1(matrix),
+    }
 
 
 def wilson_interval(correct: int, total: int) -> list[float]:
@@ -54,7 +59,7 @@ def _bootstrap_interval(matrix: Counts) -> list[float]:
 def scores_of(matrix: Counts, *, intervals: bool) -> dict[str, Any]:
     """Intervals assume independent items: true of tracks, not of one track's segments."""
     hits, support, chosen = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
-    scores: dict[str, Any] = {"count": int(matrix.sum()), **headline(matrix)}
+    scores: dict[str, Any] = {"count": int(matrix.sum()), **headline(matrix), **against_chance(matrix.tolist())}
     if intervals:
         scores["accuracy_interval"] = wilson_interval(int(hits.sum()), int(matrix.sum()))
         scores["macro_f1_interval"] = _bootstrap_interval(matrix)

@@ -31,10 +31,12 @@ def fit_and_score_svm(spec: RunSpec, table: FeatureTable, parts: Parts) -> Outco
 
     svm = fit_svm(spec.head, x, train.labels, balanced=balanced)
     found, truth = {"valid": votes(svm, "valid")}, (np.arange(len(valid.labels)), valid.labels)
-    temperature = max(_TEMPERATURES, key=lambda t: log_softmax(found["valid"] / t)[truth].mean())
+    # Under a leaky split the validation clips are the test clips, so nothing is fitted to them.
+    candidates = [1.0] if spec.dataset.is_leaky else _TEMPERATURES.tolist()
+    temperature = max(candidates, key=lambda t: log_softmax(found["valid"] / t)[truth].mean())
     if isinstance(spec.head, Svm) and spec.head.refit:
         x = torch.cat([x, (table.take(valid.rows) - scaler["mean"]) * scaler["scale"]])
         svm = fit_svm(spec.head, x, np.concatenate([train.labels, valid.labels]), balanced=balanced)
     found |= {part: votes(svm, part) for part in scored(parts) if part != "valid"}
-    weights = svm | scaler | {"temperature": torch.tensor(temperature)}
+    weights = svm | scaler | {"temperature": torch.tensor(temperature, dtype=torch.float64)}
     return Outcome.of(weights, {part: own / temperature for part, own in found.items()}, parts, None)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from genre_engine.audio.cache import audio_of
+from genre_engine.audio.cache import decoded
 from genre_engine.cache import cache_root
 from genre_engine.datasets.tracks import SPLITS, Dataset, Track
 from genre_engine.spec.run import RunSpec
@@ -83,7 +83,7 @@ def recipe_of(spec: RunSpec) -> tuple[Hashable, Hashable]:
 
 def distinct_clips(specs: Sequence[RunSpec], track: Track) -> tuple[list[Clip], list[dict[str, list[int]]]]:
     """The clips that any of the runs needs of a track, and for each run, each part's positions among them."""
-    length = len(audio_of(track))
+    length = len(decoded(track))
     positions: dict[Clip, int] = {}
     by_recipe: dict[object, dict[str, list[int]]] = {}
     each = []

@@ -2,17 +2,27 @@
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from genre_engine.checksums import checksum
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.outcome import NotFinite
 
 Epoch = dict[str, float]
 KEPT = "kept_"
+
+
+class DamagedCheckpoint(Exception):
+    """A checkpoint that is not as it was written."""
+
+
+def _checksum_of(tensors: Mapping[str, Tensor]) -> int:
+    return checksum(*(part for name in sorted(tensors) for part in (name.encode(), tensors[name].numpy().tobytes())))
 
 
 @dataclass
@@ -60,7 +70,7 @@ class Trainee:
         """Keep the weights if they are the best on validation, and move the schedule on."""
         train, schedule = self.spec.train, self.schedule
         schedule.epoch += 1
-        rank = [epoch[f"valid_{train.select_by}"], -epoch["valid_loss"]]
+        rank = [epoch[f"valid_{train.for_classes(are_unequal=False).select_by}"], -epoch["valid_loss"]]
         if rank > schedule.kept_rank or not train.early_stopping:
             schedule.kept_epoch, schedule.kept_rank = schedule.epoch, rank
             twins = [name for name in self.tensors if name.startswith(KEPT)]
@@ -74,12 +84,27 @@ class Trainee:
         self._saved_epoch = self.schedule.epoch
         schedule = bytearray(json.dumps(asdict(self.schedule)).encode())
         tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in self.tensors.items()}
-        return safetensors.torch.save(tensors | {"schedule": torch.frombuffer(schedule, dtype=torch.uint8)})
+        tensors["schedule"] = torch.frombuffer(schedule, dtype=torch.uint8)
+        return safetensors.torch.save(tensors | {"checksum": torch.tensor(_checksum_of(tensors))})
 
     def restore(self, checkpoint: bytes) -> None:
-        """Go on from a checkpoint. A damaged one raises `safetensors.SafetensorError` and changes nothing."""
-        saved = safetensors.torch.load(checkpoint)
-        self.schedule = Schedule(**json.loads(saved["schedule"].numpy().tobytes()))
-        self._saved_epoch = self.schedule.epoch
+        """Go on from a checkpoint. A damaged one raises `DamagedCheckpoint` and changes nothing."""
+        try:
+            saved = safetensors.torch.load(checkpoint)
+            expected = saved.pop("checksum", None)  # release 0.1.0 wrote none
+            schedule = Schedule(**json.loads(saved["schedule"].numpy().tobytes()))
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise DamagedCheckpoint("it cannot be read") from error
+        if expected is not None and int(expected) != _checksum_of(saved):
+            raise DamagedCheckpoint("its checksum is wrong")
+        if "loss_scale" in self.tensors:  # only fp16 has one, and a run may move to another GPU
+            saved.setdefault("loss_scale", self.tensors["loss_scale"])
+        if lacking := [
+            name for name, own in self.tensors.items() if name not in saved or saved[name].shape != own.shape
+        ]:
+            raise DamagedCheckpoint(f"it lacks {lacking[0]}")
+        if not any(saved[name].any() for name in self.tensors):
+            raise DamagedCheckpoint("it holds only zeros")
+        self.schedule, self._saved_epoch = schedule, schedule.epoch
         for name, tensor in self.tensors.items():
-            tensor.copy_(saved.get(name, tensor))  # only fp16 has a loss scale, and a run may change cards
+            tensor.copy_(saved[name])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from genre_engine import ranks
-from genre_engine.audio.cache import audio_of
+from genre_engine.audio.cache import decoded
 from genre_engine.compute import batched
 from genre_engine.datasets.tracks import Dataset, Track
 from genre_engine.graphs import replayed
@@ -37,7 +37,7 @@ class WholeTrainee(Trainee):
         assert features.encoder.free is not None
         super().__init__(spec, {})
         self.dataset, self.features, self.tick, self.device = dataset, features, tick, features.compute.device
-        self.lengths = {track: len(audio_of(track)) for track in dataset.tracks}
+        self.lengths = {track: len(decoded(track)) for track in dataset.tracks}
         self.modules = nn.ModuleDict()
         self.share_of_epoch = 0.0
         self._ahead: Generator[Tensor] | None = None

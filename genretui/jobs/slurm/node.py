@@ -50,7 +50,7 @@ def _leave(job: Job, monitor: Monitor) -> NoReturn:
 
 def _progress(job: Job, earlier: WorkerState) -> list[float]:
     """Counts that grow only with work that no later start does again."""
-    events = (Tail(RunFolder(job.store, run_id).events).lines() for run_id in job.runs)
+    events = (Tail(RunFolder(job.store, run_id).current.events).lines() for run_id in job.runs)
     trained = sum('"started"' not in line for lines in events for line in lines)
     states = [earlier, *(worker.read_state() for worker in job.slurm_workers)]
     decoded = max((state.stages["decode"].done for state in states if "decode" in state.stages), default=0)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from genretui import api
-from genretui.analysis.comparison import Comparison
+from genretui.analysis.comparison import NEEDS_SEEDS, Comparison
 from genretui.analysis.tables import VIEWS, Table, tables_of, two_runs
+from genretui.confirmation import DEFAULT_SEEDS
 from genretui.text import counted
 from genretui.tui.app import label_for
 from genretui.tui.page import Page
 from genretui.tui.theme import ink_of
-from genretui.tui.widgets.dialogs import Ask, Choose
+from genretui.tui.widgets.dialogs import Ask, Choose, Confirm
 from genretui.tui.widgets.lines import Line, Lines, Span, fitted, squeezed, width_of, wrapped
 from genretui.tui.widgets.rows import RowList
 
-_VERDICT_LOOKS = {"better": "title", "worse": "bad", "baseline": "muted"}
+_VERDICT_LOOKS = {"better": "title", "worse": "bad", "baseline": "muted", NEEDS_SEEDS: "muted"}
 # While a grid fills in, comparing it again must not take a core from its training.
 _REST_SECONDS = 3
 _WIDE_ONLY = ("95%", "seeds")
@@ -58,6 +60,7 @@ class ComparePage(Page[Answer]):
         Binding(
             "space", "pair", "Pair", tooltip="Mark two cells, to see the tracks on which their first runs disagree."
         ),
+        Binding("c", "confirm", "Confirm", tooltip="Add seeds to the chosen cell and its baseline, for a verdict."),
         Binding("s", "report", "Report", tooltip="Save the report as HTML."),
     ]
 
@@ -77,7 +80,7 @@ class ComparePage(Page[Answer]):
         asked = self._question
         names = [n for n in asked.experiments if n in catalog.experiments] or list(catalog.experiments)[-1:]
         runs = catalog.runs_of(catalog.select(names) if names else catalog.runs)
-        state = (asked, [(run.id, run.status == "finished" and run.test) for run in runs])
+        state = (asked, [(run.id, run.test) for run in runs])
         if state == self._gathered or (self._gathered[:1] == (asked,) and time.monotonic() < self._rests_until):
             return None
         self._gathered, self._rests_until = state, time.monotonic() + _REST_SECONDS
@@ -135,11 +138,13 @@ class ComparePage(Page[Answer]):
         ink, marked = ink_of(self.app), {run.id for run in self._question.pair}
         columns = [x for x, name in enumerate(table.header) if any(row[x] for row in table.rows)]
         if width < 116 and runs:
-            columns = [x for x in columns if table.header[x] not in _WIDE_ONLY]
+            is_balanced = "bal." in table.header[0]  # then that is the score which ranks
+            hidden = (*_WIDE_ONLY, "test %" if is_balanced else "bal. %")
+            columns = [x for x in columns if table.header[x] not in hidden]
         sizes = {x: width_of([table.header[x], *(row[x] for row in table.rows)]) for x in columns}
         while sum(sizes.values()) + 2 * len(sizes) > width:
             widest = max((x for x in sizes if x not in table.numbers), key=sizes.__getitem__, default=None)
-            if widest is None or sizes[widest] <= 10:
+            if widest is None or sizes[widest] <= len(NEEDS_SEEDS):
                 break
             sizes[widest] -= 1
 
@@ -192,6 +197,16 @@ class ComparePage(Page[Answer]):
         remark = "A filter, such as head=linear. Left empty, each cell is set against its twin with no augmentation."
         self.app.ask(Ask("The baseline", self._question.baseline, remark), lambda text: self._ask_for(baseline=text))
 
+    def action_confirm(self) -> None:
+        if not self.answer or len(self.answer.names) != 1:
+            self.app.tell("Press o and choose one experiment first.")
+            return
+        work = partial(api.confirm, self.app.store, self.answer.names[0], baseline=self._question.baseline)
+        question = f"Train the chosen cell and its baseline until each has {DEFAULT_SEEDS} seeds?"
+        self.app.ask(
+            Confirm(question), lambda _: self.app.attempt(work, lambda _: self.app.tell("The seeds are queued."))
+        )
+
     def action_pair(self) -> None:
         if not (run := self._list.current and self._list.current[1]):
             self.app.tell("Move to a row of the ranking first.")
@@ -214,7 +229,8 @@ class ComparePage(Page[Answer]):
 
         def save(path: Path) -> None:
             self.app.attempt(
-                lambda: api.write_report(comparison, path), lambda _: self.app.tell(f"Saved {label_for(path)}")
+                lambda: api.write_report(comparison, path, force=True),
+                lambda _: self.app.tell(f"Saved {label_for(path)}"),
             )
 
         self.app.ask_where_to_save("report.html", save)

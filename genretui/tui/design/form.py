@@ -10,6 +10,7 @@ from textual import on
 from textual.binding import Binding
 from textual.message import Message
 
+from genre_engine.errors import InputError
 from genre_engine.spec.base import Setting
 from genre_engine.spec.overrides import as_list, format_value, parse_value
 from genre_engine.spec.plugins import short_kind
@@ -152,7 +153,11 @@ class SettingsForm(RowList[Field | Line]):
         self.edited()
 
     def _typed(self, field: Field, text: str) -> None:
-        value = parse_value(str(field.key), text) if text.strip() else None
+        try:
+            value = parse_value(str(field.key), text) if text.strip() else None
+        except InputError as error:
+            self.app.complain(str(error))
+            return
         if field.key == "seeds" and isinstance(value, dict) and all(type(end) is int for end in value.values()):
             value = list(range(value.get("min", 0), value.get("max", -1) + 1)[:10_001])
         self._set(field, as_list(value) if field.key == "seeds" and value is not None else value)

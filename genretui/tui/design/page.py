@@ -234,12 +234,17 @@ class DesignPage(Page[Standing]):
             def loading(source: str | Path) -> Callable[[], None]:
                 return partial(self.start_from, partial(api.load_preset, source))
 
+            def loading_stored(name: str) -> Callable[[], None]:
+                return lambda: self.start_from(
+                    lambda: api.require_trusted_preset(api.load_preset(preset_file(store, name)))
+                )
+
             experiments = reversed(read_experiments(store)[0].values())
             stores = [] if store.run_ids() else [path for path in recent_stores() if path != store.root]
             return [
                 *((loading(path), name, summary_of(path)) for name, path in api.builtin_presets().items()),
                 *((partial(self.app.open_store, str(p)), label_for(p), "open this recent store") for p in stores),
-                *((loading(preset_file(store, e.name)), e.name, "a past experiment") for e in experiments),
+                *((loading_stored(e.name), e.name, "a past experiment") for e in experiments),
                 (self._open_file, "A file…", ""),
                 (partial(self.start_from, partial(api.Preset, BLANK, "")), "Nothing", "every setting at its default"),
             ]

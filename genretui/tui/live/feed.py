@@ -14,6 +14,7 @@ from genretui.jobs.catalog import DOING, JobStatus
 from genretui.jobs.logs import log_files
 from genretui.jobs.queue import Job, StageProgress, all_jobs
 from genretui.store.lines import Event, Tail
+from genretui.text import percent
 from genretui.tui.widgets.plots import MOST_OVERLAID, Trace
 
 # A cell is known by its settings.
@@ -62,7 +63,8 @@ class Grid:
             label = " · ".join(filter(None, parts.values())) or labels.shared.get("augment", "")
             rows.setdefault(label, {})[column] = cell
         columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-        title = " · ".join(labels.shared.values())
+        chances = {percent(run.valid["chance"]) for run in runs if run.valid}
+        title = " · ".join([*labels.shared.values(), *(f"chance {one}" for one in chances if len(chances) == 1)])
         by_key = {key_of(cell): cell for cell in cells}
         return cls(title, selection_score(runs), columns, list(rows.items()), by_key, Differences(runs))
 
@@ -171,6 +173,6 @@ class Feed:
             self._followed = next(iter(training or self._grid.cells))
 
     def _traces(self, store: api.Store, grid: Grid, runs: Sequence[api.Run]) -> list[Trace]:
-        paths = [api.RunFolder(store, run.id).events for run in runs]
+        paths = [api.RunFolder(store, run.id).current.events for run in runs]
         self._curves = {path: self._curves.get(path) or Curves(path) for path in paths}
         return [Trace.of(run, grid.names.name(run), self._curves[p]) for run, p in zip(runs, paths, strict=True)]

@@ -6,7 +6,7 @@ from rich.style import Style
 from textual import events
 from textual.binding import Binding
 
-from genretui.analysis.cells import Cell
+from genretui.analysis.cells import SCORE_TITLES, Cell
 from genretui.tui.live.feed import CellKey, Grid, key_of, status_of
 from genretui.tui.page import STATUS_LOOKS
 from genretui.tui.theme import ink_of
@@ -44,7 +44,7 @@ class HeatMap(RowList[_Row]):
             scores = [cell.mean("valid", grid.score) or 0 for cell in grid.cells.values() if cell.ranks]
             self._is_leaky = any(cell.runs[0].is_leaky for cell in grid.cells.values())
             self._range = min(scores, default=0), max(scores, default=0)
-            self._label_width = width_of(["valid F1", *(label for label, _ in grid.rows)])
+            self._label_width = width_of([SCORE_TITLES[grid.score], "valid F1", *(label for label, _ in grid.rows)])
             needed = self._label_width + len(grid.columns) * max(_CELL, width_of(grid.columns) + 1)
             self.styles.width = needed + 4
             self._column = min(self._column, len(grid.columns) - 1)
@@ -75,7 +75,7 @@ class HeatMap(RowList[_Row]):
         titles = (
             squeezed(column, min(len(column), cell - (len(column) > cell))).strip().center(cell) for column in columns
         )
-        title = "valid %" if self._grid.score == "accuracy" else "valid F1"
+        title = "valid %" if self._grid.score == "accuracy" else SCORE_TITLES[self._grid.score]
         title = "! leaky" if self._is_leaky else title
         return [(fitted(title, label), "bold"), ("".join(titles), "muted")]
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from genretui import api
-from genretui.analysis.cells import rank_of
-from genretui.analysis.differences import Differences, margin_of
+from genretui.analysis.cells import in_ranked_order, rank_of
+from genretui.analysis.differences import Differences, balanced_text, margin_of
 from genretui.analysis.query import matching
 from genretui.store.summary import by_experiment
 from genretui.text import counted, percent
@@ -16,13 +16,13 @@ from genretui.tui.widgets.lines import Line, fitted, squeezed, width_of
 
 SORTS: dict[str, Callable[[api.Run], Any]] = {
     "grid": lambda run: 0,
-    "valid": lambda run: rank_of(run, "valid"),
+    "valid": lambda run: 0,  # `arrange` ranks whole cells, as `compare` does
     "test": lambda run: rank_of(run, "test"),
     "status": lambda run: run.status,
     "settings": lambda run: (run.parts, run.seed, run.fold or 0),
 }
 # Where each column ends, by the sort that a click on its title chooses.
-_ENDS = {"grid": 9, "status": 20, "valid": 27, "test": 41}
+_ENDS = {"grid": 9, "status": 20, "valid": 27, "test": 49}
 WIDE = 110
 
 
@@ -73,7 +73,7 @@ def arrange(catalog: api.Catalog, how: Arrangement) -> Listing:
             group = Group(name, members, how.short, name in how.folded)
             if len(rows) < 100 or len(members) > 200:
                 _ = group.differences  # small groups further down work theirs out when scrolled to
-            shown.sort(key=SORTS[how.sort])
+            shown = in_ranked_order(shown) if how.sort == "valid" else sorted(shown, key=SORTS[how.sort])
             listed = [] if group.is_folded else shown[:: -1 if how.reverse else 1]
             rows += [(group, run) for run in (None, *listed)]
     return Listing(rows, len(kept), len(runs), warning)
@@ -88,7 +88,7 @@ def header(how: Arrangement, width: int) -> Line:
         return text + "↓↑"[how.reverse] * (sort == how.sort != "grid")
 
     run, status, valid, test = "  run", *(title(sort, sort) for sort in ("status", "valid", "test"))
-    more = f"{'95%':>8}{'test F1':>9}" if width >= WIDE else f"{'95%':>7}"
+    more = f"{'95%':>7}{'bal.':>7} " + f"{'chance':>7}{'test F1':>9}" * (width >= WIDE)
     return [(f"{run:9}{status:11}{valid:>6} {test:>6}{more}  {title('settings', 'settings')}", "muted")]
 
 
@@ -100,12 +100,12 @@ def draw(row: Row, width: int) -> Line:
         return [(f"{'+' if group.is_folded else '−'} {group.name}", "title"), (f"  {about}", "muted")]
     mark, role = STATUS_LOOKS[run.status]
     valid, test = run.valid or {}, run.test or {}
-    ends = margin_of(run)
-    more = (
-        [(f"{ends:>8}", "muted"), (f"{percent(test.get('macro_f1')):>9}", "")]
-        if width >= WIDE
-        else [(f"{ends:>7}", "muted")]
-    )
+    more = [
+        (f"{margin_of(run):>7}", "muted"),
+        (f"{balanced_text(test):>8}", "" if test.get("beats_chance") else "warn"),
+    ]
+    if width >= WIDE:
+        more += [(f"{percent(test.get('chance')):>7}", "muted"), (f"{percent(test.get('macro_f1')):>9}", "")]
     labels = zip(differences.cell(run), differences.widths, strict=True)
     settings = [fitted(text, room) for text, room in labels] + differences.repeat(run)
     tags = "".join(f" #{tag}" for tag in run.tags)

@@ -12,7 +12,7 @@ from textual.widgets import Input
 from genretui import api
 from genretui.store.experiments import preset_file
 from genretui.store.summary import NO_EXPERIMENT
-from genretui.text import counted
+from genretui.text import chance_text, counted
 from genretui.tui.page import Page
 from genretui.tui.runs import listing
 from genretui.tui.runs.listing import SORTS, Arrangement, Listing, Row
@@ -24,7 +24,8 @@ from genretui.tui.widgets.rows import RowList
 class RunsPage(Page[Listing]):
     HELP = (
         "Every run, by experiment, with the settings that differ. Filter with terms such as head=mlp p>0.2 "
-        "valid>60 status!=failed tag=best, or with bare words. On an experiment's row, a key acts on all of it."
+        "valid>60 status!=failed tag=best, or with bare words. On an experiment's row, a key acts on all of it. "
+        "bal. is the balanced test accuracy, with a ! where that is no better than guessing."
     )
     AUTO_FOCUS = "#runs"
     BINDINGS = [
@@ -79,7 +80,7 @@ class RunsPage(Page[Listing]):
         if not view.total:
             return [[(view.warning, "bad")], [("No runs here. Press 1 to design a grid, or O for another store.", "")]]
         count = counted(view.total, "run") if view.count == view.total else f"{view.count:,} of {view.total:,} runs"
-        remark = f"   {run.id}  {run.detail or run.note}" if run else ""
+        remark = f"   {run.id}  {run.detail or run.note or (chance_text(run.test) if run.test else '')}" if run else ""
         return [[(view.warning, "bad")], [(count, ""), (remark, "muted")]]
 
     def _arrange(self, **changes: Any) -> None:

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 
-from genre_engine.datasets.tracks import listed
+from genre_engine.datasets.tracks import Dataset, listed
 from genretui import api
 from genretui.analysis.curves import Curves
-from genretui.analysis.differences import label_of, score_text
+from genretui.analysis.differences import score_lines, section_label
 from genretui.store.runs import Prediction, Record, scores_in
 from genretui.text import counted
 from genretui.tui.page import STATUS_LOOKS, Page
@@ -20,9 +20,6 @@ from genretui.tui.theme import ink_of
 from genretui.tui.widgets.lines import Line, Lines, Span, fitted, width_of, wrapped
 from genretui.tui.widgets.plots import CurvePlots, Trace
 from genretui.tui.widgets.rows import RowList
-
-if TYPE_CHECKING:
-    from genre_engine.datasets.tracks import Dataset
 
 _SHARES = ("precision", "recall", "f1")
 
@@ -70,7 +67,7 @@ class RunPage(Page[RunView]):
         if not (run := catalog.runs.get(self._run_id)):
             return None
         folder, earlier = api.RunFolder(catalog.store, run.id), self._gathered
-        self._curves = self._curves or Curves(folder.events)
+        self._curves = self._curves or Curves(folder.current.events)
         trace = Trace.of(run, "", self._curves)
         if earlier and earlier.run is run:
             self._gathered = replace(earlier, trace=trace)
@@ -113,13 +110,14 @@ class RunPage(Page[RunView]):
         lines: list[Line] = [[(run.id, "title"), (f"  {mark} {run.status}{where}", role), (tags, "accent")]]
         sections = ("head", "augment", "encoder", "dataset", *(["train"] if self.has_class("-tall") else []))
         repeat = [f"seed {run.seed}", *[f"fold {run.fold}"] * bool(run.fold)]
-        settings = " · ".join([*(label_of(run.section(name)) for name in sections), *repeat])
+        settings = " · ".join([*(section_label(run, name) for name in sections), *repeat])
         lines += wrapped(settings, width)[: 3 if self.has_class("-tall") else 2]
         for split, scores in (("valid", run.valid), ("test", run.test)):
             if scores:
-                lines.append(
-                    [(f"{split:6}", "muted"), (score_text(run, scores), "bold" if split == self._split else "")]
-                )
+                line, against_chance = score_lines(run, scores)
+                lines.append([(f"{split:6}", "muted"), (line, "bold" if split == self._split else "")])
+                if split == self._split or self.has_class("-tall") or not run.test:
+                    lines.append([(" " * 6 + against_chance, "muted" if scores["beats_chance"] else "warn")])
         left_out = f"{counted(run.left_out, 'file')} left out: {listed(list(record['data']['left_out']))}."
         warnings = [*record["data"]["notices"], *[left_out] * bool(run.left_out)]
         remarks = [(run.detail, role), (run.note, "muted"), *((text, "warn") for text in warnings)]

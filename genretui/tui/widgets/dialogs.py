@@ -1,5 +1,6 @@
 """Questions. Escape always answers None."""
 
+import itertools
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -117,7 +118,8 @@ class Ask(Dialog[str]):
 
     def _offer(self, text: str, paths: list[str]) -> None:
         if paths and self._input.value == text:
-            self._input.value = printable(os.path.commonprefix(paths))  # noqa: RUF071 (letters, not whole parts)
+            shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*paths, strict=False))
+            self._input.value = printable("".join(letters[0] for letters in shared))
             self._input.action_end()
         names = "  ".join(Path(path).name + "/" * path.endswith("/") for path in paths[:_MOST_COMPLETIONS])
         self._remark.show(lambda width: [*wrapped(names or "Nothing starts so.", width)[:6], []])
