@@ -103,8 +103,8 @@ def tie_notice(ranked: Sequence[RankedCell]) -> str:
         return ""
     reasons = (
         "it has no augmentation",
-        "it is the most accurate on validation segments",
-        "of a fixed order of settings",
+        "it does best by segment",
+        "of a fixed order",
     )
     reason = next(reason for reason, a, b in zip(reasons, tied[0][1:], tied[1][1:], strict=True) if a != b)
     return f"It ties on validation with {counted(len(tied) - 1, 'cell')}, and wins because {reason}."
