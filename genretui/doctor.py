@@ -1,8 +1,5 @@
 """Checks of this machine, each with its remedy."""
 
-import json
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,18 +11,11 @@ from genre_engine.files import free_bytes
 from genretui.audition.session import Audition
 from genretui.jobs.cards import all_cards, visible_cards
 from genretui.jobs.catalog import Catalog
+from genretui.jobs.usable_gpus import LIBRARIES, install_advice, probe
 from genretui.store.layout import Store
 from genretui.text import counted, gigabytes
 
 _LOW_BYTES = 2e9
-# In a process of its own, so that a broken torch is a finding and not a crash.
-_TORCH = """
-import json, torch
-from genre_engine.compute import Compute
-compute = Compute("auto", 1)
-torch.ones(8, 8, device=compute.device).sum().item()
-print(json.dumps([torch.__version__, torch.version.cuda, compute.on_cpu, compute.name, compute.precision]))
-"""
 
 
 @dataclass(frozen=True)
@@ -36,27 +26,37 @@ class Check:
     remedy: str = ""
 
 
-def _torch() -> Iterator[Check]:
-    answer = subprocess.run([sys.executable, "-Pc", _TORCH], capture_output=True, text=True)
-    if answer.returncode:
-        cause = (answer.stderr.strip().splitlines() or [f"exit status {answer.returncode}"])[-1]
-        yield Check("torch", "problem", cause, "Install torch 2.11 or later, built for this machine's driver.")
-        return
-    version, cuda, on_cpu, device, precision = json.loads(answer.stdout.splitlines()[-1])
-    yield Check("torch", "ok", f"{version}; encoders run on {device} in {precision}")
-    if not on_cpu:
-        yield Check("CUDA", "ok", f"{cuda} on {device}")
-    elif visible_cards():
-        finding = f"torch, built for {f'CUDA {cuda}' if cuda else 'the CPU'}, cannot use the cards"
-        yield Check("CUDA", "problem", finding, "Install a torch for the CUDA version that nvidia-smi shows.")
-    else:
-        remedy = "Training uses the CPU. If there is a card, check nvidia-smi and CUDA_VISIBLE_DEVICES."
-        yield Check("CUDA", "note", "no card", remedy)
+def _libraries_and_gpus() -> Iterator[Check]:
+    cards = visible_cards()
+    found, advice = probe(cards or None, LIBRARIES[1:]), f"{install_advice(cards)}."
+    for name, library in found.libraries.items():
+        if library["error"]:
+            yield Check(name, "problem", library["error"], advice)
+        else:
+            yield Check(name, "ok", library["version"])
+    for warning in found.warnings:
+        yield Check("torch", "note", f"it warns: {warning}")
+    has_usable = any(not found.fault(card) for card in cards)
+    for card in cards:
+        if card.is_prohibited():
+            yield Check("CUDA", "note", f"{card.name} is left out, since its compute mode is Prohibited")
+        elif fault := found.fault(card):
+            way_out = "Runs take the other GPUs." if has_usable else "Until then, set train.device=cpu."
+            yield Check("CUDA", "note" if has_usable else "problem", f"{card.name}: {fault}", f"{advice} {way_out}")
+        elif found.is_busy(card):
+            yield Check("CUDA", "note", f"{card.name} was not tried, since other programs have it or its memory")
+        else:
+            yield Check("CUDA", "ok", f"a kernel ran on {card.name} with CUDA {found.cuda_version}")
+    if not cards and found.gpus:
+        yield Check("CUDA", "note", "torch finds a GPU that NVML does not list, so runs on it have no telemetry")
+    elif not cards:
+        remedy = "Training uses the CPU. If there is a GPU, check nvidia-smi and CUDA_VISIBLE_DEVICES."
+        yield Check("CUDA", "note", "no GPU", remedy)
 
 
 def _nvml() -> Check:
     if not (cards := all_cards()):
-        return Check("NVML", "note", "no driver or no card", "GPU telemetry and queueing need NVIDIA's driver.")
+        return Check("NVML", "note", "no driver or no GPU", "GPU telemetry and queueing need NVIDIA's driver.")
     return Check("NVML", "ok", f"{', '.join(card.name for card in cards)}; {len(visible_cards())} visible")
 
 
@@ -89,7 +89,7 @@ def _store(store: Store) -> Check:
 
 
 def examine(store: Store) -> Iterator[Check]:
-    yield from _torch()
+    yield from _libraries_and_gpus()
     yield _nvml()
     yield _audio()
     yield _store(store)

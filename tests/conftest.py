@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -6,8 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from genre_engine.files import write_atomic
 from genretui import api
+from genretui.jobs.cards import all_cards
 from genretui.jobs.queue import all_jobs
+from tests.standins import pynvml as standin_nvml
 from tests.support import write_music
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
@@ -71,3 +75,23 @@ def real_data():
     if not (folder := os.environ.get("GENRETUI_TEST_DATA")) or not Path(folder).is_dir():
         pytest.skip("GENRETUI_TEST_DATA does not name a folder of real audio")
     return Path(folder)
+
+
+@pytest.fixture
+def cards(tmp_path, monkeypatch):
+    """A function that installs one stand-in GPU for each of its arguments, which say how it differs from a good one."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(standin_nvml.__file__).parent), os.pathsep)
+    monkeypatch.setenv("STANDIN_CARDS", str(tmp_path / "cards.json"))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setattr("genretui.jobs.cards.pynvml", standin_nvml)
+
+    def install(*changes):
+        good = {"name": "Stand-in", "free": 20e9, "processes": [], "utilisation": 87, "temperature": 61}
+        good |= {"capability": [8, 6], "driver_cuda": 13000, "compute_mode": 0}
+        write_atomic(
+            tmp_path / "cards.json", json.dumps([good | {"uuid": f"GPU-{i}"} | c for i, c in enumerate(changes)])
+        )
+        all_cards.cache_clear()
+
+    yield install
+    all_cards.cache_clear()

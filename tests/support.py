@@ -41,7 +41,7 @@ def write_encoded(path, samples, codec, rate=SAMPLE_RATE, layout="mono", bit_rat
     with av.open(os.fspath(path), "w") as file:
         file.metadata.update(tags)
         stream = file.add_stream(codec, rate, layout=layout, bit_rate=bit_rate)
-        file.mux([*stream.encode(frame), *stream.encode()])
+        file.mux([packet for packet in (*stream.encode(frame), *stream.encode()) if packet.size])
     return path
 
 

@@ -9,7 +9,7 @@ import platformdirs
 
 from genre_engine.checksums import checksum
 from genre_engine.errors import InputError
-from genre_engine.files import write_atomic
+from genre_engine.files import unless_vanished, write_atomic
 
 DEFAULT_BUDGET_GB = 100.0
 # Only what matches is ever deleted, since the folder may hold other things too. The last star takes in drafts.
@@ -57,7 +57,7 @@ def _checksum_of(path: Path, content: bytes) -> bytes:
 def write_shard(path: Path, content: bytes | str) -> None:
     """Store a shard, unless the cache is deleted under it: the next reader then makes it again."""
     content = content.encode() if isinstance(content, str) else content
-    with contextlib.suppress(FileNotFoundError):
+    with unless_vanished():
         make_room(path, len(content))
         write_atomic(path, content + _checksum_of(path, content), durable=False)
 
@@ -82,7 +82,7 @@ def shards(parts: Iterable[str] = _BUDGETED) -> list[tuple[Path, os.stat_result]
     found = []
     for pattern in (pattern for part in parts for pattern in PARTS[part]):
         for path in cache_root().glob(pattern):
-            with contextlib.suppress(FileNotFoundError):
+            with unless_vanished():
                 found.append((path, path.stat()))
     return sorted(found, key=lambda shard: shard[1].st_mtime)
 
@@ -94,14 +94,15 @@ def size_of(parts: Iterable[str] = _BUDGETED) -> int:
 def prune(spare: float = 0) -> None:
     """Delete the least recently used shards until the cache fits its budget.
 
-    A worker touches each shard that it reads, so those in use go last; one that it has mapped stays readable.
+    A worker touches each shard that it reads, so those in use go last. One that goes anyway is made again.
     """
     found = shards()
     excess = sum(stat.st_size for _, stat in found) + spare - budget_bytes()
     for path, stat in found:
         if excess <= 0:
             return
-        path.unlink(missing_ok=True)
+        with unless_vanished():
+            path.unlink()
         excess -= stat.st_size
 
 
@@ -109,5 +110,6 @@ def clear(parts: Iterable[str]) -> int:
     """Returns the bytes freed. Running work goes on, and makes again what it needs."""
     found = shards(parts)
     for path, _ in found:
-        path.unlink(missing_ok=True)
+        with unless_vanished():
+            path.unlink()
     return sum(stat.st_size for _, stat in found)

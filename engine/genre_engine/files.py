@@ -1,7 +1,9 @@
 """Writing a file so that a reader, or a crash, sees all of it or none."""
 
 import contextlib
+import errno
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,6 +42,31 @@ def write_output(path: Path, content: bytes | str) -> Path:
     except (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     return path
+
+
+def has_vanished(error: OSError) -> bool:
+    """Whether the file was deleted. On NFS, one that another machine deletes goes stale even while it is open."""
+    return error.errno in (errno.ENOENT, errno.ESTALE)
+
+
+def remove_folder(folder: Path) -> None:
+    """On NFS a file that is still open stays under a hidden name until it is closed, and so does its folder."""
+
+    def tolerate(function: object, path: str, error: BaseException) -> None:
+        if not isinstance(error, OSError) or not (has_vanished(error) or error.errno in (errno.EBUSY, errno.ENOTEMPTY)):
+            raise error
+
+    shutil.rmtree(folder, onexc=tolerate)
+
+
+@contextlib.contextmanager
+def unless_vanished() -> Iterator[None]:
+    """Leave the block quietly if a file that it uses is deleted."""
+    try:
+        yield
+    except OSError as error:
+        if not has_vanished(error):
+            raise
 
 
 def free_bytes(path: Path) -> int:

@@ -18,6 +18,18 @@ def _side_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
 
+def _is_free(size: int) -> bool:
+    """A graph allocates from a pool of its own, so it cannot use the blocks that torch has cached."""
+    if torch.cuda.mem_get_info()[0] <= size:
+        torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info()[0] > size
+
+
+def forget_graphs() -> None:
+    """Let go of the last graph's memory."""
+    _last.clear()
+
+
 class _Replayed:
     """The first call runs, the second is recorded, and calls with other shapes run as they are."""
 
@@ -29,8 +41,11 @@ class _Replayed:
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         if not self._inputs:
+            torch.cuda.reset_peak_memory_stats()
+            before = torch.cuda.memory_allocated()
             self._inputs, output = [torch.empty_like(one) for one in inputs], self._step(*inputs)
-            self._has_room = torch.cuda.mem_get_info()[0] > torch.cuda.max_memory_allocated()
+            # Once for the graph, and once for the steps of other shapes, which run beside it.
+            self._has_room = _is_free(2 * (torch.cuda.max_memory_allocated() - before))
             return output
         if not self._has_room or [one.shape for one in inputs] != [one.shape for one in self._inputs]:
             return self._step(*inputs)

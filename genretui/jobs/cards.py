@@ -16,6 +16,9 @@ _CUDA_ORDER = (
 )
 
 
+_PROHIBITED, _EXCLUSIVE_PROCESS = 2, 3  # NVML's compute modes
+
+
 def _ask[T](question: Callable[[], T]) -> T | None:
     try:
         return question()
@@ -33,6 +36,23 @@ class Card:
 
     def free_bytes(self) -> int | None:
         return self._read(lambda handle: int(pynvml.nvmlDeviceGetMemoryInfo(handle).free))
+
+    def total_bytes(self) -> int | None:
+        return self._read(lambda handle: int(pynvml.nvmlDeviceGetMemoryInfo(handle).total))
+
+    def _compute_mode(self) -> int | None:
+        return self._read(lambda handle: int(pynvml.nvmlDeviceGetComputeMode(handle)))
+
+    def is_prohibited(self) -> bool:
+        """Whether its compute mode admits no process at all."""
+        return self._compute_mode() == _PROHIBITED
+
+    def is_taken(self) -> bool:
+        """Whether it is in exclusive compute mode, and a process has it."""
+        return self._compute_mode() == _EXCLUSIVE_PROCESS and self.processes() > 0
+
+    def capability(self) -> tuple[int, ...] | None:
+        return self._read(lambda handle: tuple(pynvml.nvmlDeviceGetCudaComputeCapability(handle)))
 
     def processes(self) -> int:
         """How many processes compute on it."""
@@ -65,6 +85,12 @@ def all_cards() -> tuple[Card, ...]:
     return tuple(filter(None, map(_card, range(_ask(pynvml.nvmlDeviceGetCount) or 0))))
 
 
+def driver_cuda_version() -> tuple[int, int] | None:
+    """The newest CUDA that the driver supports."""
+    number = _ask(pynvml.nvmlSystemGetCudaDriverVersion) if all_cards() else None
+    return (number // 1000, number % 1000 // 10) if number else None
+
+
 def _in_cuda_order(cards: tuple[Card, ...]) -> list[Card]:
     """CUDA numbers the fastest card first, so where models differ only CUDA itself can say."""
     if len({card.name for card in cards}) < 2 or os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
@@ -75,8 +101,13 @@ def _in_cuda_order(cards: tuple[Card, ...]) -> list[Card]:
 
 
 def visible_cards() -> list[Card]:
-    """The cards that CUDA_VISIBLE_DEVICES allows. NVML ignores it, so it is read here as CUDA reads it."""
-    cards, setting = all_cards(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    """The GPUs that CUDA_VISIBLE_DEVICES allows."""
+    return cards_in(os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def cards_in(setting: str | None) -> list[Card]:
+    """The GPUs that this value of CUDA_VISIBLE_DEVICES allows. NVML ignores it, so it is read as CUDA reads it."""
+    cards = all_cards()
     if setting is None or not cards:
         return list(cards)
     entries = [entry.strip() for entry in setting.split(",")]

@@ -1,11 +1,11 @@
 """Doing a task. A failure is pinned on the runs that have it, and the others go on."""
 
 import contextlib
+import gc
 import time
 import traceback
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from genre_engine.audio.fingerprints import Fingerprints
 from genre_engine.audio.survey import survey
@@ -17,12 +17,16 @@ from genre_engine.datasets.tracks import Dataset, Listing, Track
 from genre_engine.encoders.weights import parent_of
 from genre_engine.errors import InputError, is_disk_full
 from genre_engine.files import write_atomic
+from genre_engine.gpu_errors import BrokenCuda
+from genre_engine.graphs import forget_graphs
 from genre_engine.spec.encoders import SampleCnn, sources_of
 from genre_engine.training.contrastive import Pretraining
 from genre_engine.training.feature_set import FeatureSet
+from genre_engine.training.gpu_memory import what_to_lower
 from genre_engine.training.table import FeatureTable, Parts, distinct_clips, gather, recipe_of
 from genretui.jobs.claims import Claim, claim_runs
 from genretui.jobs.fitting import Unwanted, fit_heads, fit_whole
+from genretui.jobs.gpu_shortage import with_enough_memory
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.parents import fingerprints_of, refuse_if_any, trained_weights
 from genretui.jobs.planner import PlannedRun
@@ -31,6 +35,7 @@ from genretui.jobs.saved_splits import save_split
 from genretui.jobs.speeds import Speeds
 from genretui.jobs.tasks import Task, encoder_key
 from genretui.jobs.teams import Team, assist
+from genretui.jobs.usable_gpus import no_usable_gpu, probe
 from genretui.store.runs import SETTLED, DamagedRun, RunFolder
 from genretui.text import counted
 
@@ -44,15 +49,27 @@ class Executor:
         self._heard: dict[tuple[str, str], list[Track]] = {}
         self._tables: dict[Hashable, tuple[FeatureTable, list[Parts]]] = {}
         self._speeds = Speeds()
+        try:
+            self._compute = Compute("cuda" if monitor.card else job.device, job.threads)
+        except InputError:
+            if monitor.card:
+                raise no_usable_gpu([monitor.card], probe([monitor.card])) from None
+            raise
+        monitor.state.device = self._compute.name
+        monitor.say(f"working on {self._compute.name} with {self._compute.lanes} lanes")
 
-    @cached_property
-    def _compute(self) -> Compute:
-        compute = Compute(self._job.device, self._job.threads)
-        self._monitor.state.device = compute.name
-        self._monitor.say(f"working on {compute.name} with {compute.lanes} lanes")
-        if self._monitor.card and compute.on_cpu:
-            self._monitor.say("NVML lists a card that torch cannot use; see `genretui doctor`")
-        return compute
+    def _release_gpu(self) -> None:
+        """Hold nothing on the GPU, and for the rest of this task no more than is needed."""
+        self._loaded.clear()
+        self._tables.clear()
+        forget_graphs()
+        gc.collect()
+        self._compute.saves_memory = True
+        self._compute.release_memory()
+
+    def _with_enough_memory(self, work: Callable[[], None], runs: Sequence[PlannedRun]) -> None:
+        advice = what_to_lower(runs[0].spec)
+        with_enough_memory(work, self._release_gpu, lambda: self._check_wanted(runs), self._monitor, advice)
 
     def remember_speeds(self) -> None:
         self._speeds.save()
@@ -64,7 +81,10 @@ class Executor:
         self._monitor.state.serving = [run.id for run in runs]
         try:
             preparing = {"load": self._load, "decode": self._decode, "encode": self._encode}
-            preparing.get(task.stage, self._train)(task, runs)
+            if task.stage in preparing:
+                self._with_enough_memory(lambda: preparing[task.stage](task, runs), runs)
+            else:
+                self._train(task, runs)
         except Unwanted:
             pass
         except Exception as error:
@@ -76,6 +96,11 @@ class Executor:
                 for run in runs:
                     for claims in claim_runs(self._job, [run], self._monitor):
                         claims[0].fail(error)
+            if self._compute.is_broken_by(error):
+                self._job.mark_done(task.key)
+                raise BrokenCuda from error
+        finally:
+            self._compute.saves_memory = False
 
     def idle(self, tasks: Sequence[Task], seconds: float) -> None:
         """Wait, and join any pre-training among the tasks whose worker asks for it."""
@@ -94,9 +119,11 @@ class Executor:
             return Pretraining(run.spec, self._data(run), self._features(run)[0].first, count)
 
         try:
-            assist(self._job, seconds, trainee_for)
-        except Exception:
+            assist(self._job, seconds, self._compute.precisions, trainee_for)
+        except Exception as error:
             self._monitor.say(f"could not go on with that pre-training:\n{traceback.format_exc()}")
+            if self._compute.is_broken_by(error):
+                raise BrokenCuda from error
             time.sleep(seconds)
 
     def _is_open(self, run: PlannedRun) -> bool:
@@ -170,7 +197,9 @@ class Executor:
         for claims in claim_runs(self._job, runs, self._monitor):
             self._monitor.say(f"training {counted(len(claims), f'{runs[0].spec.network.head.kind} head')}")
             began, clips_before = time.monotonic(), self._monitor.clips
-            self._fit_or_fail(claims)
+            is_apart = _apart_key(task) in self._job.done()
+            for group in [[claim] for claim in claims] if is_apart else [claims]:
+                self._fit_or_fail(task, group)
             if all(claim.record["status"] == "finished" for claim in claims):
                 self._speeds.note_training(
                     [claim.run for claim in claims], self._monitor.clips - clips_before, time.monotonic() - began
@@ -218,31 +247,49 @@ class Executor:
             self._tables[key] = gather(dataset, specs, features, lambda: self._check_wanted(runs))
         return self._tables[key]
 
-    def _fit_or_fail(self, claims: Sequence[Claim]) -> None:
+    def _fit(self, claims: Sequence[Claim]) -> None:
+        if not (claims := [claim for claim in claims if claim.is_open]):
+            return
         runs = [claim.run for claim in claims]
+        (features, weights_files), dataset = self._features(runs[0]), self._data(runs[0])
+        for claim in claims:
+            claim.start(features, weights_files, dataset)
+        self._check_fingerprints(claims, dataset, features)
+        if runs[0].spec.encoder.trains:
+            team = Team(self._job, runs[0].id, claims[0].folder.say)
+            fit_whole(claims, dataset, features.first, self._monitor, team)
+        else:
+            fit_heads(claims, dataset, *self._table(runs, dataset, features), self._compute, self._monitor)
+
+    def _fit_or_fail(self, task: Task, claims: Sequence[Claim]) -> None:
+        """Heads that fail together are trained again one by one, which finds those at fault."""
+        runs = [claim.run for claim in claims]
+        is_one_network = len(claims) == 1 or runs[0].spec.encoder.trains
         try:
-            (features, weights_files), dataset = self._features(runs[0]), self._data(runs[0])
-            for claim in claims:
-                claim.start(features, weights_files, dataset)
-            self._check_fingerprints(claims, dataset, features)
-            if runs[0].spec.encoder.trains:
-                fit_whole(
-                    claims, dataset, features.first, self._monitor, Team(self._job, runs[0].id, claims[0].folder.say)
-                )
+            if is_one_network:
+                self._with_enough_memory(lambda: self._fit(claims), runs)
             else:
-                fit_heads(claims, dataset, *self._table(runs, dataset, features), self._compute, self._monitor)
+                self._fit(claims)
         except Unwanted:
             raise
         except Exception as error:
             if is_disk_full(error):
                 raise
-            if len(claims) == 1 or runs[0].spec.encoder.trains:
+            if is_one_network:
                 for claim in (claim for claim in claims if claim.is_open):
                     claim.fail(error)
-                return
-            self._monitor.say(f"could not train these heads together:\n{traceback.format_exc()}")
+            else:
+                self._monitor.say(f"could not train these heads together:\n{traceback.format_exc()}")
+            if self._compute.is_broken_by(error):
+                self._job.mark_done(_apart_key(task))
+                raise BrokenCuda from error
         else:
             return
         for claim in claims:
             if claim.is_open:
-                self._fit_or_fail([claim])
+                self._fit_or_fail(task, [claim])
+
+
+def _apart_key(task: Task) -> str:
+    """Among the job's finished tasks, it tells a new process to train this task's runs one by one."""
+    return f"{task.key}-apart"

@@ -7,6 +7,7 @@ from genre_engine.compute import Compute
 from genre_engine.datasets.tracks import Dataset
 from genre_engine.errors import InputError, cause_of
 from genre_engine.files import write_atomic
+from genre_engine.gpu_errors import is_fatal_to_cuda
 from genre_engine.spec.heads import Svm
 from genre_engine.spec.run import RunSpec
 from genre_engine.training.contrastive import Pretraining
@@ -41,7 +42,9 @@ def fit_heads(
     """On a frozen encoder's features."""
     if isinstance(claims[0].run.spec.head, Svm):
         wanted = (pair for pair in zip(claims, parts, strict=True) if pair[0].run.id in monitor.wanted)
-        fitted = compute.map(lambda pair: (pair[0], fit_and_score_svm(pair[0].run.spec, table, pair[1])), wanted)
+        fitted = compute.map(
+            lambda pair: (pair[0], fit_and_score_svm(pair[0].run.spec, table, pair[1])), wanted, on_host=True
+        )
         for done, (claim, outcome) in enumerate(fitted, 1):
             claim.finish(outcome, dataset)
             monitor.advance(done)
@@ -83,7 +86,7 @@ def fit_whole(claims: Sequence[Claim], dataset: Dataset, features: Features, mon
             _train(active, epochs, outcomes, dataset, monitor)
         is_whole = True
     except RuntimeError as error:
-        if team.size == 1:
+        if team.size == 1 or is_fatal_to_cuda(error):
             raise
         monitor.say(f"the workers were parted, so this one goes on alone from its checkpoint: {cause_of(error)}")
     finally:

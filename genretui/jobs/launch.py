@@ -13,6 +13,7 @@ from typing import Any
 from genre_engine.cache import cache_root
 from genre_engine.errors import InputError
 from genre_engine.spec.slurm import Slurm
+from genretui.jobs.planner import PlannedRun
 from genretui.jobs.queue import Job
 from genretui.store.experiments import Resources
 from genretui.store.locks import Lock
@@ -43,21 +44,13 @@ def _variables() -> dict[str, str]:
 class Here:
     resources: Resources
 
-    def header(self, device: str) -> dict[str, Any]:
-        return {
-            "workers": 1 if device == "cpu" else self._cards(),
-            "threads": self.resources.threads or default_threads(),
-        }
+    def header(self, runs: Sequence[PlannedRun]) -> dict[str, Any]:
+        """Raises `InputError` if the runs could never start on this machine's GPUs."""
+        from genretui.jobs.admission import gpus_for
 
-    def _cards(self) -> int:
-        if self.resources.gpus == 1:
-            return 1
-        from genretui.jobs.cards import all_cards
-
-        cards, visible = len(all_cards()), self.resources.visible_cards
-        if visible is not None and cards:
-            cards = visible.count(",") + 1
-        return max(1, min(self.resources.gpus or cards, cards))
+        gpus, workers, needed = gpus_for(runs, self.resources)
+        threads = self.resources.threads or default_threads()
+        return {"workers": workers, "threads": threads, "gpus": [gpu.uuid for gpu in gpus], "gpu_bytes": needed}
 
     def reserve(self, job: Job) -> None:
         """Nothing can refuse a process."""
@@ -92,8 +85,12 @@ class OnSlurm:
         if not importlib.util.find_spec("submitit"):
             raise InputError("Slurm needs submitit; install genretui[slurm]")
 
-    def header(self, device: str) -> dict[str, Any]:
+    def header(self, runs: Sequence[PlannedRun]) -> dict[str, Any]:
+        from genretui.jobs.slurm.sbatch import workers_per_job
+
         slurm = {"user": os.getuid(), "retries": self.settings.retries}
+        if any(run.spec.is_pretraining for run in runs):
+            slurm["workers_per_job"] = workers_per_job(self.settings, runs[0].spec.train.device)
         return {"workers": max(1, self.settings.gpus), "threads": self.settings.cpus, "slurm": slurm}
 
     def reserve(self, job: Job) -> None:

@@ -1,10 +1,11 @@
 """The queue of a store. Each submission is a job, with worker processes of its own that wait their turn.
 
 So there is no service, a job keeps its submitter's environment, and no submission can miss a departing worker.
-On a cluster, each worker is a Slurm job.
+On a cluster, each worker is a Slurm job, or a node's workers share one if they pre-train together.
 """
 
 import contextlib
+import itertools
 import json
 import os
 from dataclasses import asdict, dataclass, field, replace
@@ -106,7 +107,8 @@ class SlurmWorker(Worker):
     def __init__(self, path: Path, job: "Job") -> None:
         super().__init__(path)
         self._job, self.script, self.starts = job, path / "sbatch.sh", path / "starts.json"
-        self.name = f"{slug_of(job.experiment) or 'genretui'}-{digest([job.id, self.number], 8)}"
+        first = self.number - self.number % job.workers_per_slurm_job
+        self.name = f"{slug_of(job.experiment) or 'genretui'}-{digest([job.id, first], 8)}"  # of its Slurm job
 
     def take(self) -> Lock:
         """On its node, at each start."""
@@ -171,7 +173,7 @@ class Job:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
             saved = json.loads((self.path / "job.json").read_bytes())
             required = {key: saved[key] for key in ("experiment", "runs", "workers", "threads", "device")}
-            return required | {"slurm": saved.get("slurm")}
+            return required | {key: saved.get(key) for key in ("slurm", "gpus", "gpu_bytes")}
         return {"experiment": "", "runs": [], "workers": 0, "threads": 1, "device": "auto", "slurm": None}
 
     def create(self, plan: str, **header: object) -> None:
@@ -194,6 +196,16 @@ class Job:
     def device(self) -> str:
         return str(self._header["device"])
 
+    @property
+    def gpus(self) -> list[str]:
+        """The UUIDs of the GPUs that its workers may take."""
+        return list(self._header.get("gpus") or ())
+
+    @property
+    def gpu_bytes(self) -> int:
+        """The free memory that a worker waits for."""
+        return int(self._header.get("gpu_bytes") or 0)
+
     @cached_property
     def runs(self) -> frozenset[str]:
         return frozenset(filter(RUN_ID.fullmatch, map(str, self._header["runs"])))
@@ -206,6 +218,14 @@ class Job:
     @property
     def retries(self) -> int:
         return int(self._header["slurm"]["retries"])
+
+    @property
+    def workers_per_slurm_job(self) -> int:
+        return int(self._header["slurm"].get("workers_per_job", 1))
+
+    def slurm_jobs(self) -> list[list[SlurmWorker]]:
+        """Its workers, grouped by the Slurm job in which they run."""
+        return [list(group) for _, group in itertools.groupby(self.slurm_workers, lambda worker: worker.name)]
 
     @cached_property
     def workers(self) -> list[Worker]:
@@ -222,8 +242,10 @@ class Job:
     def cancel(self) -> None:
         """End its Slurm jobs. Should Slurm not answer, they find nothing to do when they start."""
         with contextlib.suppress(SlurmError):
-            for worker in self.slurm_workers:
-                worker.cancel()
+            for workers in self.slurm_jobs():
+                if not any(worker.has_process() for worker in workers):
+                    for worker in workers:
+                        worker.cancel()
 
     def is_queued(self) -> bool:
         return (self.store.queue / self.id).exists()

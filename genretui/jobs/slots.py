@@ -4,6 +4,7 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+from genre_engine.errors import InputError
 from genretui.jobs.cards import Card, visible_cards
 from genretui.jobs.queue import Job, Worker, queued_jobs
 from genretui.store.locks import Lock, try_lock
@@ -11,8 +12,8 @@ from genretui.store.personal import state_folder
 from genretui.text import gigabytes
 
 CPU = "cpu"
-# A CUDA context, a frozen encoder and its batch fit in this.
-NEEDED_BYTES = 2_000_000_000
+# An estimate that is above this share of a GPU is cut to it, since the driver and a display keep the rest.
+_MOST_OF_A_GPU = 0.9
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Turn:
 
     def __init__(self, job: Job, worker: Worker) -> None:
         self._job, self._rank = job, (worker.number, job.id)
-        self._cards = [] if job.device == "cpu" else visible_cards()
+        self._cards = [card for card in visible_cards() if card.uuid in job.gpus] if job.gpus else []
+        if job.gpus and not self._cards:
+            raise InputError("the GPUs for which it was queued are gone; see `genretui doctor`")
         self._others: dict[str, Job] = {}
         self.eligible = [card.uuid for card in self._cards] or [CPU]
 
@@ -52,13 +55,19 @@ class Turn:
                         promised |= dict.fromkeys(state.eligible or self.eligible, job.experiment)
         return promised
 
+    def _needed_on(self, card: Card) -> int:
+        total = card.total_bytes()
+        return min(self._job.gpu_bytes, int(_MOST_OF_A_GPU * total)) if total else self._job.gpu_bytes
+
     def take(self) -> Slot | str:
         """A slot, or what the worker waits for."""
-        free = {card: card.free_bytes() for card in self._cards}
-        roomy = [card for card, room in free.items() if room is None or room >= NEEDED_BYTES]
+        free = {card: card.free_bytes() for card in self._cards if not card.is_taken()}
+        if self._cards and not free:
+            return "a GPU, since each is in exclusive compute mode and has a process"
+        roomy = [card for card, room in free.items() if room is None or room >= self._needed_on(card)]
         if self._cards and not roomy:
-            most = max(room or 0 for room in free.values())
-            return f"a GPU with {gigabytes(NEEDED_BYTES)} free; the most now is {gigabytes(most)}"
+            best = max(free, key=lambda card: free[card] or 0)
+            return f"a GPU with {gigabytes(self._needed_on(best))} free; the most now is {gigabytes(free[best] or 0)}"
         roomy.sort(key=lambda card: (card.processes() > 0, -(free[card] or 0)))
         promised, ahead = self._promised(), ""
         candidates: list[Card | None] = list(roomy) or [None]

@@ -201,12 +201,13 @@ def _queueing(
     if not (runs := [run for run in runs if run.id not in covered]):
         yield
         return
+    header = where.header(runs)
     keep_copies(store, {path: place for run in runs for path, place in run.files.items()})
     job, device = Job(store, f"{time.time_ns():020}-{os.getpid()}"), runs[0].spec.train.device
     with contextlib.ExitStack() as stack:
         try:
             ids = [run.id for run in runs]
-            job.create(runs_to_json(runs), experiment=name, runs=ids, device=device, **where.header(device))
+            job.create(runs_to_json(runs), experiment=name, runs=ids, device=device, **header)
             locks = [stack.enter_context(worker.create()) for worker in job.workers]
             where.reserve(job)
             yield

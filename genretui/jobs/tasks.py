@@ -1,6 +1,6 @@
 """Runs as keyed tasks. Any worker may claim any task, and doing one twice does no harm."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -60,32 +60,34 @@ def tasks_for(runs: Sequence[PlannedRun]) -> list[Task]:
 
 
 def _tasks(runs: Sequence[PlannedRun], earlier: Sequence[Task]) -> list[Task]:
-    """Seed by seed, so that a whole grid has scores early."""
+    """Encoder by encoder, so that each is loaded once, and seed by seed, so that a whole grid has scores early."""
     tasks: list[Task] = []
     decodes = {task.runs[0].dataset.listing: task for task in earlier if task.stage == "decode"}
-    for same_data in grouped(runs, lambda run: run.dataset.digest):
-        # In digest order each shard has the same mix of cheap and dear tracks, which keeps the ETA steady.
-        tracks = sorted(same_data[0].dataset.listing.tracks, key=lambda track: track.digest)
-        encoders = grouped(same_data, encoder_key)
-        loads = [_task("load", same_encoder, (), earlier) for same_encoder in encoders]
-        if (listing := same_data[0].dataset.listing) not in decodes:
-            sharing = [run for run in runs if run.dataset.listing is listing]
-            decodes[listing] = _task("decode", sharing, tracks, loads)
-            tasks += [*loads, decodes[listing]]
-        else:
-            tasks += loads
-        for same_encoder in encoders:
-            encodes = [*loads, decodes[listing]]
-            for block in grouped(same_encoder, lambda run: run.spec.seed):
+    encodes: list[Task] = []
+    for same_encoder in grouped(runs, encoder_key):
+        # An idle worker would otherwise load the next encoder, and drop it to help with this one's clips.
+        tasks.append(load := _task("load", same_encoder, (), [*earlier, *encodes]))
+        for same_data in grouped(same_encoder, lambda run: run.dataset.digest):
+            listing = same_data[0].dataset.listing
+            # In digest order each shard has the same mix of cheap and dear tracks, which keeps the ETA steady.
+            tracks = sorted(listing.tracks, key=lambda track: track.digest)
+            if listing not in decodes:
+                sharing = [run for run in runs if run.dataset.listing is listing]
+                tasks.append(decodes.setdefault(listing, _task("decode", sharing, tracks, [load])))
+            encodes = [load, decodes[listing]]
+            for block in grouped(same_data, lambda run: run.spec.seed):
                 if caches_clips(block[0].spec):
                     shards = [tracks[at : at + _SHARD_TRACKS] for at in range(0, len(tracks), _SHARD_TRACKS)]
                     # Seeds share their validation and test clips, so each waits for the one before it.
                     encodes = [_task("encode", block, shard, encodes) for shard in shards]
                     tasks += encodes
-                for alike in grouped(block, _training_key):
-                    stage: Stage = "pretrain" if alike[0].spec.is_pretraining else "train"
-                    networks = grouped(alike, lambda run: run.spec.network)
-                    for at in range(0, len(networks), _GROUP_RUNS):
-                        group = [run for network in networks[at : at + _GROUP_RUNS] for run in network]
-                        tasks.append(_task(stage, group, (), encodes))
+                tasks += _training_tasks(block, encodes)
     return tasks
+
+
+def _training_tasks(runs: Sequence[PlannedRun], after: Sequence[Task]) -> Iterator[Task]:
+    for alike in grouped(runs, _training_key):
+        stage: Stage = "pretrain" if alike[0].spec.is_pretraining else "train"
+        networks = grouped(alike, lambda run: run.spec.network)
+        for at in range(0, len(networks), _GROUP_RUNS):
+            yield _task(stage, [run for network in networks[at : at + _GROUP_RUNS] for run in network], (), after)

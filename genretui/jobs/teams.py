@@ -9,7 +9,7 @@ import json
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -29,9 +29,13 @@ _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 
 
 def _offers(job: Job) -> Path:
-    """Ranks meet on the loopback, and so on one machine, unless the user names an interface for both libraries."""
+    """Ranks meet on the loopback, unless the user names an interface for both libraries.
+
+    They must then share a machine. Under Slurm they must share a job too, since a job's cgroup hides other GPUs.
+    """
     is_wide = "lo" not in [os.environ.setdefault(name, "lo") for name in _INTERFACES]
-    return job.path / f"offers-{'all' if is_wide else socket.gethostname()}"
+    place = os.environ["SLURM_JOB_ID"] if job.slurm_workers else socket.gethostname()
+    return job.path / f"offers-{'all' if is_wide else place}"
 
 
 def _join(trainee: Pretraining, meeting: str, rank: int, size: int) -> None:
@@ -61,17 +65,24 @@ class Team:
     def __init__(self, job: Job, run_id: str, say: Callable[[str], None]) -> None:
         self._folder, self._run_id, self._say = _offers(job), run_id, say
         self.size, self.is_open = 1, True
+        self._has_left_out = False
 
-    def _standing_offers(self) -> list[Path]:
-        return [offer for offer in self._folder.glob("*.offer") if is_held(offer)]
+    def _standing_offers(self, trainee: Pretraining) -> list[Path]:
+        """Of the workers whose GPUs can train in the leader's precision, which every rank then takes."""
+        offers = [offer for offer in self._folder.glob("*.offer") if is_held(offer)]
+        able = [offer for offer in offers if trainee.precision in offer.stem.split("-")]
+        if len(able) < len(offers) and not self._has_left_out:
+            self._has_left_out = True
+            self._say(f"a GPU without {trainee.precision} is left out; set train.precision=fp16 to use it too")
+        return able
 
     def before_epoch(self, trainee: Pretraining) -> None:
-        if self.is_open and self.size < min(trainee.views) and self._standing_offers():
+        if self.is_open and self.size < min(trainee.views) and self._standing_offers(trainee):
             if members := self.size - 1:
-                expected = members + len(self._standing_offers())
+                expected = members + len(self._standing_offers(trainee))
                 self.disband(trainee)
                 deadline = time.monotonic() + 2
-                while len(self._standing_offers()) < expected and time.monotonic() < deadline:
+                while len(self._standing_offers(trainee)) < expected and time.monotonic() < deadline:
                     time.sleep(0.02)
             self._form(trainee)
         if self.size > 1:
@@ -79,7 +90,7 @@ class Team:
 
     def _form(self, trainee: Pretraining) -> None:
         calls = []
-        for offer in self._standing_offers()[: min(trainee.views) - 1]:
+        for offer in self._standing_offers(trainee)[: min(trainee.views) - 1]:
             with contextlib.suppress(FileNotFoundError):
                 calls.append(offer.rename(offer.with_suffix(".call")))
         if calls:
@@ -97,9 +108,9 @@ class Team:
         self.size = 1
 
 
-def assist(job: Job, seconds: float, trainee_for: Callable[[str], Pretraining]) -> None:
+def assist(job: Job, seconds: float, precisions: Sequence[str], trainee_for: Callable[[str], Pretraining]) -> None:
     """Be on offer for this long. If a leader takes that up, train with it until it says so."""
-    offer = _offers(job) / f"{os.getpid()}-{time.time_ns()}.offer"
+    offer = _offers(job) / f"{os.getpid()}-{time.time_ns()}-{'-'.join(precisions)}.offer"
     offer.parent.mkdir(exist_ok=True)
     with lock(offer), contextlib.suppress(FileNotFoundError):
         time.sleep(seconds)

@@ -3,13 +3,15 @@
 import contextlib
 import json
 import os
+import shutil
 import stat
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from genre_engine.errors import InputError
-from genre_engine.files import write_atomic
+from genre_engine.files import remove_folder, write_atomic
 from genre_engine.keys import RUN_ID
 from genretui.store.lines import append_line
 from genretui.store.locks import Lock, lock
@@ -122,6 +124,15 @@ class Store:
     @property
     def _changes_lock(self) -> Path:
         return self.scratch / "changes.lock"
+
+    def discard(self, folder: Path) -> None:
+        """The folder goes at once, then its files. Whatever NFS kept of earlier ones, while it was open, goes too."""
+        if folder.is_symlink() or folder.is_file():
+            folder.unlink()
+            return
+        for earlier in self.scratch.glob("removed-*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        remove_folder(folder.rename(self.scratch / f"removed-{os.getpid()}-{time.time_ns()}"))
 
     def announce(self, change: str) -> None:
         """Tell open viewers what to read again. Without this they still find it, a few seconds later."""

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Sequence
@@ -190,9 +191,7 @@ class RunFolder:
 
     def discard_retraining(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            doomed = self._file(".discarded")
-            shutil.rmtree(doomed, ignore_errors=True)
-            shutil.rmtree(self.retraining.path.rename(doomed), ignore_errors=True)
+            self.store.discard(self.retraining.path)
             self.store.announce(self.id)
 
     def drop_links(self) -> None:
@@ -267,10 +266,6 @@ class RunFolder:
 
     def remove(self) -> None:
         """The run goes at once, then its files. A link to a folder elsewhere goes, and that folder stays."""
-        if self.path.is_symlink() or self.path.is_file():
-            self.path.unlink()
-        elif self.path.exists():
-            doomed = self.store.scratch / f"removed-{self.id}"
-            shutil.rmtree(doomed, ignore_errors=True)
-            shutil.rmtree(self.path.rename(doomed))
+        if os.path.lexists(self.path):
+            self.store.discard(self.path)
         self.store.announce(self.id)

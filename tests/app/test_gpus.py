@@ -1,33 +1,13 @@
-"""Queueing and telemetry against a stand-in for NVML. torch finds no such card, so its workers use the CPU."""
+"""Queueing and telemetry against stand-ins for NVML and for torch's view of the GPUs. The workers use the CPU."""
 
-import json
-import os
 import re
-from pathlib import Path
 
 import psutil
-import pytest
 
-from genre_engine.files import write_atomic
 from genretui import api
 from genretui.jobs.queue import all_jobs
 from genretui.store.lines import Tail
 from tests.support import ENDLESS, cli, events, sets, settled, statuses, submit, until, workers, write_music
-
-
-@pytest.fixture
-def cards(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "standins"), os.pathsep)
-    monkeypatch.setenv("STANDIN_CARDS", str(tmp_path / "cards.json"))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-
-    def install(*changes):
-        plain = {"name": "Stand-in", "free": 20e9, "processes": [], "utilisation": 87, "temperature": 61}
-        write_atomic(
-            tmp_path / "cards.json", json.dumps([plain | {"uuid": f"GPU-{i}"} | c for i, c in enumerate(changes)])
-        )
-
-    return install
 
 
 def start(store, preset, seed, **options):

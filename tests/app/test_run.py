@@ -175,5 +175,16 @@ def test_doctor_checks_everything(released_store):
     (released_store.root / "0123456789ab").mkdir()
     lines = cli("doctor", status=1).stdout.splitlines()
     names = [line[8:20].strip() for line in lines if not line.startswith(" ")]
-    assert names == ["torch", "CUDA", "NVML", "audio", "store", "store disk", "cache", "cache disk"]
+    assert names == [
+        "torch",
+        "torchaudio",
+        "torchvision",
+        "CUDA",
+        "NVML",
+        "audio",
+        "store",
+        "store disk",
+        "cache",
+        "cache disk",
+    ]
     assert any(line.startswith("problem store") for line in lines)

@@ -5,11 +5,10 @@ import signal
 
 from genretui import api
 from genretui.jobs.queue import all_jobs
-from tests.app.test_gpus import cards  # noqa: F401
 from tests.support import cli_json, events, sets, statuses, until, workers, write_music
 
 
-def test_an_idle_worker_joins_a_pre_training_which_outlives_it(cards, preset, store, tmp_path):  # noqa: F811
+def test_an_idle_worker_joins_a_pre_training_which_outlives_it(cards, preset, store, tmp_path):
     cards({}, {})
     data = write_music(tmp_path / "few", tracks=3)
     settings = ["head={kind='contrastive',knn_every=999}", "augment={kind='gain'}", "train.epochs=100000"]

@@ -49,7 +49,7 @@ def nvmlDeviceGetName(card):
 
 
 def nvmlDeviceGetMemoryInfo(card):
-    return SimpleNamespace(total=24e9, free=card["free"], used=24e9 - card["free"])
+    return SimpleNamespace(total=(total := card.get("total", 24e9)), free=card["free"], used=total - card["free"])
 
 
 def nvmlDeviceGetUtilizationRates(card):
@@ -66,3 +66,15 @@ def nvmlDeviceGetPowerUsage(card):
 
 def nvmlDeviceGetComputeRunningProcesses(card):
     return [SimpleNamespace(pid=pid) for pid in card["processes"]]
+
+
+def nvmlDeviceGetComputeMode(card):
+    return card["compute_mode"]
+
+
+def nvmlDeviceGetCudaComputeCapability(card):
+    return card["capability"]
+
+
+def nvmlSystemGetCudaDriverVersion():
+    return _cards()[0]["driver_cuda"]

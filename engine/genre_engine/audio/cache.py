@@ -1,11 +1,16 @@
-"""Decoded audio, one memory-mapped shard for each file: a header, its marks, int16 samples, and its facts."""
+"""Decoded audio, one shard for each file: a header, its marks, int16 samples, and its facts.
+
+Shards are read and never memory-mapped. On NFS, touching a mapped file that another machine has deleted kills the
+process, whereas a read raises an error, after which the shard is made again.
+"""
 
 import contextlib
+import errno
 import json
-import mmap
 import os
 import struct
 import tempfile
+import weakref
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +33,7 @@ from genre_engine.datasets.findings import FileFacts
 from genre_engine.datasets.folder import suffix_of
 from genre_engine.datasets.tracks import SYNTHETIC, Track
 from genre_engine.errors import InputError
-from genre_engine.files import replacing
+from genre_engine.files import has_vanished, replacing, unless_vanished
 
 # The peak, the number of samples, the number of landmarks, and the checksum of the samples.
 _HEADER = struct.Struct("<dqqq")
@@ -46,23 +51,55 @@ def scale_of(peak: float, normalize: str) -> float:
     return (1 if normalize == "peak" else peak) / _FULL_SCALE
 
 
+class _OpenShard:
+    """A shard that stays open for as long as something refers to it."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._fd = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._fd)
+
+    def read(self, offset: int, size: int) -> bytes:
+        content = os.pread(self._fd, size, offset)
+        if len(content) < size:
+            raise OSError(errno.ESTALE, "the cached audio is shorter than it was")
+        return content
+
+
 @dataclass(frozen=True)
 class Audio:
     """A file's samples, scaled so that its peak is full scale."""
 
-    samples: NDArray[np.int16]
+    track: Track
+    length: int
     peak: float
     signs: NDArray[np.int8]
     landmarks: NDArray[np.void]
     facts: FileFacts
+    shard: _OpenShard
+    samples_offset: int  # in the shard
 
     def __len__(self) -> int:
-        return len(self.samples)
+        return self.length
+
+    def read(self, start: int, length: int) -> NDArray[np.int16]:
+        """Up to `length` samples. If the shard has vanished, it is made again."""
+        offset, size = self.samples_offset + 2 * start, 2 * max(0, min(length, self.length - start))
+        try:
+            content = self.shard.read(offset, size)
+        except OSError as error:
+            if not has_vanished(error):
+                raise
+            content = audio_of(self.track).shard.read(offset, size)
+        return np.frombuffer(content, np.int16)
+
+    @property
+    def samples(self) -> NDArray[np.int16]:
+        return self.read(0, self.length)
 
     def clip(self, start: int, length: int, normalize: str = "off") -> Samples:
         """`length` samples, with silence after the track's end."""
         clip = np.zeros(length, np.float32)
-        part = self.samples[start : start + length]
+        part = self.read(start, length)
         clip[: len(part)] = part
         clip *= scale_of(self.peak, normalize)
         return clip
@@ -77,26 +114,34 @@ def _stamp(file: IO[bytes]) -> tuple[int, int]:
     return stat.st_ino, stat.st_mtime_ns
 
 
-def _mapped(file: IO[bytes], track: Track, *, verify_samples: bool) -> Audio:
-    """Raises `ValueError` or `struct.error` if the shard is damaged."""
-    content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    peak, length, count, samples_checksum = _HEADER.unpack_from(content)
+def _opened(file: IO[bytes], track: Track, *, verify_samples: bool) -> Audio:
+    """Raises `ValueError` or `OSError` if the shard is damaged."""
+    shard, size = _OpenShard(file), os.fstat(file.fileno()).st_size
+    peak, length, count, samples_checksum = _HEADER.unpack(shard.read(0, _HEADER.size))
     start = _HEADER.size + marks.SIGNS + count * marks.LANDMARK.itemsize
-    head, samples, facts = content[:start], content[start:][: 2 * length], content[start + 2 * length : -_FOOTER.size]
-    if _FOOTER.unpack(content[-_FOOTER.size :]) != (checksum(track.audio_key.encode(), head, facts),):
+    end = start + 2 * length
+    if not _HEADER.size < start <= end <= size - _FOOTER.size:
+        raise ValueError("the shard's header is damaged")
+    head, tail = shard.read(0, start), shard.read(end, size - end)
+    facts = tail[: -_FOOTER.size]
+    if _FOOTER.unpack(tail[-_FOOTER.size :]) != (checksum(track.audio_key.encode(), head, facts),):
         raise ValueError("the shard is damaged")
-    if verify_samples and checksum(samples) != samples_checksum:
-        raise ValueError("the shard's samples are damaged")
+    if verify_samples:
+        found = 0
+        for offset in range(start, end, _BLOCK_BYTES):
+            found = zlib.crc32(shard.read(offset, min(_BLOCK_BYTES, end - offset)), found)
+        if found != samples_checksum:
+            raise ValueError("the shard's samples are damaged")
     signs = np.frombuffer(head, np.int8, marks.SIGNS, _HEADER.size)
     landmarks = np.frombuffer(head, marks.LANDMARK, count, _HEADER.size + marks.SIGNS)
-    return Audio(np.frombuffer(samples, np.int16), peak, signs, landmarks, FileFacts(*json.loads(bytes(facts))))
+    return Audio(track, length, peak, signs, landmarks, FileFacts(*json.loads(facts)), shard, start)
 
 
 def _cached(track: Track, *, for_samples: bool) -> Audio | None:
     path = _shard(track)
-    with contextlib.suppress(OSError, ValueError, struct.error), path.open("rb") as file:
+    with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
         is_verified = _verified.get(path) == _stamp(file)
-        audio = _mapped(file, track, verify_samples=for_samples and not is_verified)
+        audio = _opened(file, track, verify_samples=for_samples and not is_verified)
         mark_used(path)
         if for_samples or is_verified:
             _verified[path] = _stamp(file)
@@ -142,11 +187,11 @@ def _store(track: Track, produce: Callable[[Callable[[Samples], None]], FileFact
             facts = produce(take)
         except UnreadableAudio as error:
             facts = FileFacts(str(error))
-        with contextlib.suppress(FileNotFoundError):  # the cache was deleted meanwhile
+        with unless_vanished():  # the cache was deleted meanwhile
             make_room(path, raw.tell() // 2)
             with replacing(path, durable=False) as file:
                 _write(file, track, raw, float(max(peaks)) or 1.0, facts)
-                audio = _mapped(file, track, verify_samples=False)
+                audio = _opened(file, track, verify_samples=False)
     return _store(track, produce) if audio is None else audio
 
 

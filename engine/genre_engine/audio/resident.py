@@ -32,9 +32,9 @@ class ResidentAudio:
         held = self._held.get(track.audio_key)
         if held is None or start + length > len(held[0]):
             audio = opened(track)
-            if audio.samples.nbytes > self._room_bytes or start + length > len(audio):
-                return self._sent(audio.samples[start : start + length], length), audio.peak
-            self._room_bytes -= audio.samples.nbytes
+            if 2 * len(audio) > self._room_bytes or start + length > len(audio):
+                return self._sent(audio.read(start, length), length), audio.peak
+            self._room_bytes -= 2 * len(audio)
             held = self._held[track.audio_key] = self._sent(audio.samples, len(audio)), audio.peak
         return held[0][start : start + length], held[1]
 

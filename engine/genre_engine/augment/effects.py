@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from genre_engine import SAMPLE_RATE
 from genre_engine.augment import vocoder
-from genre_engine.augment.filters import butterworth, convolve, power_of_two
+from genre_engine.augment.fft import irfft, power_of_two, rfft
+from genre_engine.augment.filters import butterworth, convolve
 from genre_engine.transfer import sent
 
 # Each clip's own N(0, 1) noise, [clips, n]. An effect whose spec sets `uses_noise` gets it as `gaussian`.
@@ -102,8 +103,7 @@ def time_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
 def frequency_mask(audio: Tensor, share: Tensor, position: Tensor) -> Tensor:
     size = power_of_two(audio.shape[1])
     kept = _outside(_mels(size, audio.device), share, position)
-    masked: Tensor = torch.fft.irfft(torch.fft.rfft(audio, size) * kept, size)
-    return masked[:, : audio.shape[1]]
+    return irfft(rfft(audio, size) * kept, size)[:, : audio.shape[1]]
 
 
 def reverb(audio: Tensor, reverberance: Tensor, damping: Tensor, room_size: Tensor, gaussian: Gaussian) -> Tensor:

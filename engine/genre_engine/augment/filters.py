@@ -12,16 +12,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.augment.fft import irfft, power_of_two, rfft
 from genre_engine.transfer import sent
 
 _LONGEST_BLOCK = 1 << 13
 # A filter has died away after this many periods of its narrowest feature.
 _RING_PERIODS = 20
-
-
-def power_of_two(samples: float) -> int:
-    """The least that holds `samples`."""
-    return 1 << (math.ceil(samples) - 1).bit_length()
 
 
 def convolve(audio: Tensor, taps: Tensor) -> Tensor:
@@ -30,17 +26,15 @@ def convolve(audio: Tensor, taps: Tensor) -> Tensor:
 
     def spectra(values: Tensor) -> Tensor:
         blocks = functional.pad(values, (0, -values.shape[1] % block)).view(len(values), -1, block)
-        found: Tensor = torch.fft.rfft(blocks, 2 * block)
-        return found
+        return rfft(blocks, 2 * block)
 
     dry, parts = spectra(audio), spectra(taps[:, : audio.shape[1]])
     wet = dry * parts[:, :1]
     for delay in range(1, parts.shape[1]):
         wet[:, delay:].addcmul_(dry[:, :-delay], parts[:, delay, None])
-    own, spilled = torch.fft.irfft(wet).split(block, 2)
+    own, spilled = irfft(wet).chunk(2, 2)
     own[:, 1:] += spilled[:, :-1]
-    joined: Tensor = own.flatten(1)
-    return joined[:, : audio.shape[1]]
+    return own.flatten(1)[:, : audio.shape[1]]
 
 
 def _warped(hz: Tensor) -> Tensor:
@@ -69,4 +63,4 @@ def butterworth(audio: Tensor, order: int, low_hz: Tensor | None = None, high_hz
     for pair in range(order // 2):
         damping = 2 * math.sin(math.pi * (2 * pair + 1) / (2 * order))
         response /= torch.complex(1 - omega * omega, damping * omega)
-    return convolve(audio, torch.fft.irfft(response))
+    return convolve(audio, irfft(response))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from genre_engine.augment.fft import irfft, rfft
 from genre_engine.transfer import sent
 
 _SIZE, _OVERLAP = 2048, 4
@@ -19,15 +20,14 @@ _MOST_ENVELOPE_CHANGE = math.log(100)
 def _spectra(audio: Tensor) -> Tensor:
     """[clips, frames, bins]. Frame n is centred on sample n·hop, and the last two lie past the end."""
     frames = functional.pad(audio, (_SIZE // 2, _SIZE // 2 + 2 * _HOP)).unfold(1, _SIZE, _HOP)
-    spectra: Tensor = torch.fft.rfft(frames * torch.hann_window(_SIZE, device=audio.device))
-    return spectra
+    return rfft(frames * torch.hann_window(_SIZE, device=audio.device))
 
 
 def _samples(spectra: Tensor, oversampling: int = 1) -> Tensor:
     """The inverse of `_spectra`, by overlap and add."""
     size = _SIZE * oversampling
     window = torch.hann_window(size, device=spectra.device) * (oversampling / 1.5)  # four squared windows add to 1.5
-    quarters = torch.fft.irfft(spectra, size).mul_(window).unflatten(2, (_OVERLAP, -1))
+    quarters = irfft(spectra, size).mul_(window).view(*spectra.shape[:2], _OVERLAP, -1)
     clips, frames, _, hop = quarters.shape
     added: Tensor = quarters.new_zeros(clips, frames + _OVERLAP - 1, hop)
     for index in range(_OVERLAP):
@@ -74,7 +74,7 @@ def with_envelope_moved(audio: Tensor, factor: Tensor) -> Tensor:
     level = functional.max_pool1d(spectra.abs(), _PEAK_BINS, 1, _PEAK_BINS // 2).clamp_min(1e-7).log()
     bins = torch.linspace(0, 1, level.shape[2], device=audio.device)
     orders = torch.arange(_QUEFRENCIES, device=audio.device)[:, None] * math.pi
-    cepstrum = torch.fft.irfft(level)[..., :_QUEFRENCIES]
+    cepstrum = irfft(level)[..., :_QUEFRENCIES]
     change = torch.cos(orders * (bins / factor).clamp_max(1)[:, None]) - torch.cos(orders * bins)
     gain = (2 * cepstrum @ change).clamp(-_MOST_ENVELOPE_CHANGE, _MOST_ENVELOPE_CHANGE).exp()
     return _samples(spectra * gain)[:, : audio.shape[1]]

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from genre_engine.errors import InputError
-from genre_engine.files import free_bytes, replacing
+from genre_engine.files import free_bytes, remove_folder, replacing
 from genre_engine.spec.datasets import data_root
 
 # What is being done, the bytes done, and the bytes in all.
@@ -131,7 +131,7 @@ def get(download: Download, progress: Progress, mirror: str | None = None) -> No
             shutil.rmtree(unpacked := workshop / "unpacked", ignore_errors=True)
             _unpack(whole if whole.exists() else _joined(files), unpacked, progress)
             (unpacked / archive.inner).rename(archive.path)
-            shutil.rmtree(workshop)
+        remove_folder(workshop)  # only now that its lock is closed, as NFS requires
 
 
 def _fetch(address: str, checksum: str, file: Path, progress: Progress) -> None:

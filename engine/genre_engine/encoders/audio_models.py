@@ -5,13 +5,17 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torchaudio.transforms import Resample
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.compute import map_on_host
 from genre_engine.errors import InputError, cause_of, is_disk_full
 from genre_engine.spec.encoders import Transformers
+from genre_engine.transfer import sent
 
 _CLASSES = {
     "whisper": "WhisperModel",
@@ -21,6 +25,7 @@ _CLASSES = {
     "clap_audio_model": "ClapAudioModel",
 }
 _WHISPER_PLACES_A_SECOND = 50
+_WHISPER_DECADES = 8  # of power below the loudest bin; anything quieter is raised to that
 _ONLY_FOR_TRAINING = "masked_spec_embed"
 
 
@@ -95,12 +100,28 @@ class AudioModel:
         self._network.to(device, dtype)
         self._front = getattr(library, config["front"]["feature_extractor_type"]).from_dict(config["front"])
         self._resample = Resample(SAMPLE_RATE, self._front.sampling_rate, lowpass_filter_width=32).to(device)
+        if self._family == "whisper":
+            self._mel_filters = torch.from_numpy(self._front.mel_filters).to(device, torch.float32)
+
+    def _whisper_features(self, audio: Tensor) -> Tensor:
+        """Whisper's log-mel spectrogram, on the audio's device. Its own front end would work on the host."""
+        window = torch.hann_window(self._front.n_fft, device=audio.device)
+        spectra = torch.stft(audio, self._front.n_fft, self._front.hop_length, window=window, return_complex=True)
+        power = (spectra[..., :-1].abs() ** 2).contiguous()
+        level = (self._mel_filters.T @ power).clamp_min(1e-10).log10()
+        return (level.maximum(level.amax((1, 2), keepdim=True) - _WHISPER_DECADES) + 4) / 4
+
+    def _host_features(self, clip: NDArray[np.float32]) -> Tensor:
+        inputs = self._front([clip], sampling_rate=self._front.sampling_rate, return_tensors="pt")
+        values: Tensor = inputs[self._front.model_input_names[0]]
+        return values
 
     def __call__(self, audio: Tensor) -> list[Tensor]:
-        clips = self._resample(audio).cpu().numpy()
-        length = {"max_length": clips.shape[1]} if self._family == "whisper" else {}
-        inputs = self._front(list(clips), sampling_rate=self._front.sampling_rate, return_tensors="pt", **length)
-        values = inputs[self._front.model_input_names[0]].to(audio.device, self._dtype)
+        clips = self._resample(audio)
+        if self._family == "whisper":
+            values = self._whisper_features(clips)
+        else:
+            values = sent(torch.cat(map_on_host(self._host_features, clips.cpu().numpy())), audio.device)
         # CLAP's front end calls one clip of each batch long, at random.
-        more = {"is_longer": audio.new_zeros(len(audio), 1, dtype=torch.bool)} if "is_longer" in inputs else {}
-        return list(self._network(values, output_hidden_states=True, **more).hidden_states)
+        more = {"is_longer": audio.new_zeros(len(audio), 1, dtype=torch.bool)} if "clap" in self._family else {}
+        return list(self._network(values.to(self._dtype), output_hidden_states=True, **more).hidden_states)

@@ -29,8 +29,8 @@ class Slurm(Spec):
 
     partition: str = _text("The partition, or several with commas between them.")
     time: str = _text('The limit of each job: minutes, "HH:MM:SS" or "D-HH". Work that needs longer is requeued.')
-    gpus: int = setting(1, "Workers, each a Slurm job with one card; 0 is one worker without a card.", 0, 256)
-    gpu_type: str = _text("The cards' type in the cluster's GRES, such as \"a100\".")
+    gpus: int = setting(1, "Workers, each with one GPU; 0 is one worker without a GPU.", 0, 256)
+    gpu_type: str = _text("The GPUs' type in the cluster's GRES, such as \"a100\".")
     cpus: int = setting(0, "Cores for each worker; 0 is the cluster's default.", 0, 1024)
     memory: str = _text('RAM for each worker, such as "32G".')
     account: str = _text("The account that is charged.")

@@ -64,14 +64,15 @@ class Pretraining(WholeTrainee):
             yield [(track, clip) for track in chosen for clip in clips_of(self.spec, track, self.lengths[track], epoch)]
 
     def share(self) -> None:
-        """Take rank 0's state, and from now on a share of each batch. Or, once the ranks have parted, all of it."""
+        """Take rank 0's state and precision, and from now on a share of each batch: all of it, if the ranks parted."""
         self.pause()
         self._projected = _Projected(self)
         if ranks.is_shared():
-            told = [self.schedule]
+            told = [(self.schedule, self.precision)]
             distributed.broadcast_object_list(told, device=torch.device("cpu"))
-            self.schedule = told[0]
-            for tensor in self.tensors.values():
+            self.schedule, precision = told[0]
+            self.use_precision(precision)
+            for _, tensor in sorted(self.tensors.items()):
                 distributed.broadcast(tensor, 0)
             self._projected = DistributedDataParallel(self._projected)
 

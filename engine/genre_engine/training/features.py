@@ -24,6 +24,7 @@ from genre_engine.compute import Compute, batched
 from genre_engine.datasets.findings import DECODER_VERSION
 from genre_engine.datasets.tracks import Track
 from genre_engine.encoders.load import load_encoder, precision_for
+from genre_engine.gpu_errors import is_out_of_memory
 from genre_engine.keys import digest
 from genre_engine.spec.encoders import PartSpec, sources_of
 from genre_engine.spec.run import AUDIO_VERSION, RunSpec
@@ -129,8 +130,8 @@ class Features:
             size = self.batch
             try:
                 return torch.cat([self._forward(part, size) for part in batched(batch, size)])
-            except torch.OutOfMemoryError:
-                if size == 1:
+            except RuntimeError as error:
+                if size == 1 or not is_out_of_memory(error):
                     raise
                 self.batch = min(self.batch, size // 2)
             self._audio.release()

@@ -38,6 +38,7 @@ class WholeTrainee(Trainee):
         super().__init__(spec, {})
         self.dataset, self.features, self.tick, self.device = dataset, features, tick, features.compute.device
         self.lengths = {track: len(decoded(track)) for track in dataset.tracks}
+        self.precision = features.precision
         self.modules = nn.ModuleDict()
         self.share_of_epoch = 0.0
         self._ahead: Generator[Tensor] | None = None
@@ -53,8 +54,15 @@ class WholeTrainee(Trainee):
         self.tensors = dict(self.modules.state_dict())
         for moment in ("first", "second"):
             self.tensors |= {f"{moment}.{name}": torch.zeros_like(p) for name, p in self._trained.items()}
-        if self.features.precision == "fp16":
-            self.tensors["loss_scale"] = torch.tensor(2.0**12, device=self.device)
+        self.use_precision(self.precision)
+
+    def use_precision(self, precision: str) -> None:
+        """Only fp16 scales its loss, since its small gradients would become zero."""
+        self.precision = precision
+        if precision == "fp16":
+            self.tensors.setdefault("loss_scale", torch.tensor(2.0**12, device=self.device))
+        else:
+            self.tensors.pop("loss_scale", None)
 
     @property
     def progress(self) -> float:
@@ -95,7 +103,7 @@ class WholeTrainee(Trainee):
     def encoded(self, inputs: Tensor) -> Tensor:
         """[clips, features]."""
         encoder = self._compiled if self._compiled and self.modules.training else self.modules["encoder"]
-        with self.features.compute.autocast(self.features.precision):
+        with self.features.compute.autocast(self.precision):
             features: Tensor = encoder(inputs)
         return features
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,17 +12,24 @@ from typing import NoReturn
 
 from genre_engine.errors import InputError
 from genre_engine.files import write_atomic
-from genretui.jobs.cards import visible_cards
+from genre_engine.gpu_errors import BrokenCuda
+from genretui.jobs.cards import Card, visible_cards
 from genretui.jobs.launch import MOST_DEFAULT_THREADS
 from genretui.jobs.monitor import Monitor
 from genretui.jobs.queue import Job, SlurmWorker, WorkerState
 from genretui.jobs.slurm.commands import SlurmError, slurm
-from genretui.jobs.tasks import Task
-from genretui.jobs.worker import load_tasks, sign_off, work
+from genretui.jobs.worker import load_tasks, restart, sign_off, work
 from genretui.store.layout import Store
 from genretui.store.lines import Tail
 from genretui.store.runs import RunFolder
 from genretui.text import counted
+
+_MODULE = "genretui.jobs.slurm.node"
+_WARNINGS = (signal.SIGTERM, signal.SIGUSR2)
+
+
+def _own_gpu(job: Job) -> Card | None:
+    return None if job.device == "cpu" else next(iter(visible_cards()), None)
 
 
 def _requeue() -> str:
@@ -67,31 +75,49 @@ def _check_progress(job: Job, worker: SlurmWorker, earlier: WorkerState) -> None
     write_atomic(worker.starts, json.dumps([list(map(max, now, best)), idle]))
 
 
-def _carry_over(job: Job, tasks: Sequence[Task], earlier: WorkerState, monitor: Monitor) -> None:
-    """The progress of earlier starts, without that of the task that was interrupted."""
-    done = job.done()
-    for name, stage in earlier.stages.items():
-        stage.done = min(stage.done, sum(task.size for task in tasks if task.stage == name and task.key in done))
-        monitor.state.stages[name] = stage
+def _run_together(job: Job, workers: Sequence[SlurmWorker]) -> NoReturn:
+    """Give each worker of this Slurm job a process and one of its GPUs, and pass Slurm's warnings on to them."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    gpus = listed if len(listed) >= len(workers) else map(str, range(len(workers)))
+    processes: list[subprocess.Popen[bytes]] = []
+    for worker, gpu in zip(workers, gpus, strict=False):
+        command = [sys.executable, "-P", "-m", _MODULE, str(job.store.root), job.id, str(worker.number)]
+        with worker.log.open("ab") as log:
+            env = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
+            processes.append(subprocess.Popen(command, stdout=log, stderr=log, env=env))
+
+    def pass_on(number: int, _: object) -> None:
+        for process in processes:
+            process.send_signal(number)
+
+    for warning in _WARNINGS:
+        signal.signal(warning, pass_on)
+    os._exit(int(any([process.wait() for process in processes])))  # noqa: C419, since all must be waited for
 
 
-def main(root: str, job_id: str, number: str) -> None:
+def main(root: str, job_id: str, *numbers: str) -> None:
     store = Store(Path(root))
     store.wait_for_changes()  # Slurm may start the job before its submitter has queued it
     if not (job := Job(store, job_id)).is_queued():
         return
-    job.threads = job.threads or min(int(os.environ["SLURM_CPUS_ON_NODE"]), MOST_DEFAULT_THREADS)
-    worker = job.slurm_workers[int(number)]
+    worker, *others = (job.slurm_workers[int(number)] for number in numbers)
+    if others:
+        _run_together(job, [worker, *others])
+    sharing = sum(other.name == worker.name for other in job.slurm_workers)
+    job.threads = job.threads or min(max(1, int(os.environ["SLURM_CPUS_ON_NODE"]) // sharing), MOST_DEFAULT_THREADS)
     earlier = worker.read_state()
     monitor = Monitor(job, worker, worker.take().fd, lambda: _leave(Job(store, job_id), monitor))
-    for warning in (signal.SIGTERM, signal.SIGUSR2):
+    for warning in _WARNINGS:
         signal.signal(warning, lambda *_: monitor.interrupt())
     try:
         monitor.say(f"Slurm job {os.environ['SLURM_JOB_ID']} started on {socket.gethostname()}")
         _check_progress(job, worker, earlier)
-        tasks = load_tasks(job, monitor)
-        _carry_over(job, tasks, earlier, monitor)
-        work(job, tasks, next(iter(visible_cards()), None), monitor)
+        try:
+            work(job, load_tasks(job, monitor, earlier), _own_gpu(job), monitor)
+        except BrokenCuda:
+            if not monitor.is_interrupted:
+                signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # until the new process listens, it would kill it
+                restart(monitor, _MODULE, root, job_id, worker.number)
         if monitor.is_interrupted:
             monitor.leave()
         sign_off(job, monitor)
