@@ -10,6 +10,7 @@ from typing import NamedTuple
 from genre_engine.datasets.tracks import Track
 
 _FEATURED = re.compile(r"[\s(\[]+(feat|ft|featuring)\b\W*\w.*", re.IGNORECASE)
+_CHANNEL = re.compile(r"(?<=\S)(?: - Topic| ?VEVO)$")  # what YouTube adds to an artist's name
 _BRACKETED = re.compile(r"(?<=\w)\W*[(\[][^()\[\]]*[)\]]$")
 _BETWEEN = re.compile(r"[/&+|×]| (?:and|with|w/|x|vs\.?|versus|meets|presents|pres\.|und|et|y) ", re.IGNORECASE)
 _ENSEMBLE = re.compile(
@@ -43,7 +44,7 @@ def _words(name: str) -> str:
 @lru_cache(maxsize=65_536)
 def artist_key(name: str) -> str:
     """The same for each spelling of one name. Empty for "Various Artists" and the like."""
-    name = _FEATURED.sub("", name.strip())
+    name = _FEATURED.sub("", _CHANNEL.sub("", name.strip()))
     if _NOBODY.fullmatch(words := _words(name)):
         return "" if words else _folded(name).strip(" -–—?._[]()<>")  # a name may be all signs, as "!!!" is
     return _words(_ENSEMBLE.sub("", _BRACKETED.sub("", name))).replace(" ", "")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from genre_engine.datasets.artists import artists_in
-from genre_engine.datasets.tracks import Track
+from genre_engine.datasets.tracks import SPLITS, Track
 
 
 class Groups:
@@ -41,3 +41,11 @@ def groups_of(tracks: Sequence[Track], recordings: Mapping[str, str], *, by_arti
     for track in tracks:
         found.setdefault(groups.root(track.digest), []).append(track)
     return found
+
+
+def can_be_split(tracks: Sequence[Track]) -> bool:
+    """Whether the tracks of one genre have a group for each part, and enough in training for the parts to be cut."""
+    groups = groups_of([track._replace(digest=track.name) for track in tracks], {}, by_artist=True).values()
+    given = {track.split for track in tracks} & set(SPLITS[1:])
+    in_training = sum(any(track.split not in given for track in group) for group in groups)
+    return len(groups) >= len(SPLITS) and in_training >= len(SPLITS) - len(given)

@@ -62,9 +62,10 @@ def list_tracks(spec: Csv) -> tuple[list[Track], list[str]]:
     columns = Columns([row for _, row in rows], [line for line, _ in rows])
     folds = columns.folds(spec.fold_column)
     splits, artists = columns.splits(spec.split_column, folds), columns.artists(spec.artist)
+    songs = columns.songs() if spec.by_song else [""] * len(rows)
     found: dict[str, Track] = {}
     folder, has_folds, missing = str(file.absolute().parent), any(folds), []
-    for (line, row), split, fold, artist in zip(rows, splits, folds, artists, strict=True):
+    for (line, row), split, fold, artist, song in zip(rows, splits, folds, artists, songs, strict=True):
         for column in ("path", "genre"):
             if not row.get(column):
                 raise InputError(f"line {line} has no {column}")
@@ -74,7 +75,7 @@ def list_tracks(spec: Csv) -> tuple[list[Track], list[str]]:
         if not os.path.lexists(source):
             hint = "; write it relative to the manifest" * (PureWindowsPath(row["path"]).drive != "")
             missing.append(f"line {line}: there is no file {row['path'] if hint else source}{hint}")
-        track = Track("", source, row["genre"], split, artist, fold=0 if split == "test" else fold)
+        track = Track("", source, row["genre"], split, artist, song=song, fold=0 if split == "test" else fold)
         if (first := found.setdefault(source, track)) != track and str(first).casefold() != str(track).casefold():
             raise InputError(f"line {line}: {source} is listed above with another genre, artist, split or fold")
     if missing:
