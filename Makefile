@@ -2,7 +2,7 @@ PYTHON ?= python3.15
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint wheel bench gpu screenshots
+.PHONY: install demo test lint wheel bench gpu gpu-wheels screenshots
 
 install: $(READY)
 
@@ -34,8 +34,16 @@ bench: $(READY)
 	.venv/bench/bin/python -m benchmarks $(CASES) $(if $(GTZAN),--gtzan $(GTZAN)) $(if $(FMA),--fma $(FMA))
 
 gpu: $(READY)
-	$(BIN)/pytest -m gpu --numprocesses 4 tests/gpu
-	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python scripts/check_gpu.py
+
+# What a GPU host lacks. It has Python 3.12, torch, timm, transformers, the scientific libraries and pytest.
+GPU_HOST := --dest .gpu-wheels --only-binary :all: --python-version 3.12 \
+	$(foreach glibc,2_28 2_27 2_24 2_17,--platform manylinux_$(glibc)_x86_64) --platform manylinux2014_x86_64
+gpu-wheels: $(READY)
+	rm -rf .gpu-wheels
+	$(BIN)/python -m pip download --quiet $(GPU_HOST) pydantic cffi
+	$(BIN)/python -m pip download --quiet $(GPU_HOST) --no-deps \
+		av decorator librosa mutagen platformdirs pooch pyloudnorm pytest-asyncio soundfile soxr tinydb tomli-w
 
 screenshots: $(READY)
 	$(BIN)/python -m scripts.screenshots $(GTZAN)

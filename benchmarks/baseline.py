@@ -117,7 +117,7 @@ def time_study(data: str, views: int, cells: int) -> tuple[dict[str, float], flo
     scored = len(valid[0]) + len(chunks("test"))
     seconds = {"scored clips": (time.perf_counter() - began) * scored / len(valid[0]), "cells": 0.0, "heads": 0.0}
     for head in _heads():  # first uses load code, which must not be multiplied
-        _fit(head, (valid[0][::23], valid[1][::23]), valid)
+        _fit(head, (valid[0][:96], valid[1][:96]), valid)
     effects, epochs = [PLAIN[kind] for kind in ("distortion", "compression", "radio")], []
     for effect in effects:
         began, clips = time.perf_counter(), []

@@ -8,7 +8,6 @@ from typing import Literal
 from genre_engine.cache import budget_bytes, cache_root, size_of
 from genre_engine.errors import InputError
 from genre_engine.files import free_bytes
-from genretui.audition.session import Audition
 from genretui.jobs.cards import all_cards, visible_cards
 from genretui.jobs.catalog import Catalog
 from genretui.jobs.usable_gpus import LIBRARIES, install_advice, probe
@@ -26,7 +25,7 @@ class Check:
     remedy: str = ""
 
 
-def _libraries_and_gpus() -> Iterator[Check]:
+def libraries_and_gpus() -> Iterator[Check]:
     cards = visible_cards()
     found, advice = probe(cards or None, LIBRARIES[1:]), f"{install_advice(cards)}."
     for name, library in found.libraries.items():
@@ -61,6 +60,8 @@ def _nvml() -> Check:
 
 
 def _audio() -> Check:
+    from genretui.audition.session import Audition  # late, since a GPU host runs only the checks above
+
     try:
         return Check("audio", "ok", ", ".join(Audition.devices()))
     except InputError as error:
@@ -89,7 +90,7 @@ def _store(store: Store) -> Check:
 
 
 def examine(store: Store) -> Iterator[Check]:
-    yield from _libraries_and_gpus()
+    yield from libraries_and_gpus()
     yield _nvml()
     yield _audio()
     yield _store(store)

@@ -1,9 +1,11 @@
+import errno
 import json
 import os
 import shutil
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -95,3 +97,20 @@ def cards(tmp_path, monkeypatch):
 
     yield install
     all_cards.cache_clear()
+
+
+@pytest.fixture
+def open_files_stay(monkeypatch):
+    """As on NFS, deleting a file that this process has open only gives it a hidden name."""
+    unlink = os.unlink
+
+    def rename_if_open(path, *, dir_fd=None):
+        inode = os.stat(path, dir_fd=dir_fd, follow_symlinks=False).st_ino
+        if all(os.fstat(file.fd).st_ino != inode for file in psutil.Process().open_files() if Path(file.path).exists()):
+            unlink(path, dir_fd=dir_fd)
+        elif Path(path).name.startswith(".nfs"):
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        else:
+            os.rename(path, Path(path).with_name(f".nfs{inode}"), src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
+
+    monkeypatch.setattr(os, "unlink", rename_if_open)

@@ -63,16 +63,16 @@ def _free_ports():
 
 
 @contextlib.contextmanager
-def one_node_slurm(folder, *, card=False):
-    """Yields the file for SLURM_CONF. With `card`, Slurm hands out a GPU that is only a name."""
+def one_node_slurm(folder, *, gpus=0):
+    """Yields the file for SLURM_CONF. Slurm hands out up to two `gpus`, which are only names."""
     assert not obstacle(), obstacle()
     for name in ("state", "spool"):
         (folder / name).mkdir(parents=True)
     conf, host, user = folder / "slurm.conf", socket.gethostname().partition(".")[0], getpass.getuser()
     conf.write_text(
-        _CONF.format(folder=folder, host=host, user=user, ports=_free_ports(), gres="Gres=gpu:toy:1" * card)
+        _CONF.format(folder=folder, host=host, user=user, ports=_free_ports(), gres=f"Gres=gpu:toy:{gpus}" * bool(gpus))
     )
-    (folder / "gres.conf").write_text("Name=gpu Type=toy File=/dev/null\n" * card)
+    (folder / "gres.conf").write_text("".join(f"Name=gpu Type=toy File=/dev/{n}\n" for n in ("null", "zero")[:gpus]))
     env = os.environ | {"SLURM_CONF": str(conf), "PATH": _PATH}
 
     def wait_for(answer, *command):

@@ -74,8 +74,11 @@ class Comparison:
     notices: Sequence[str] = field(default_factory=list)
 
 
-def compare(store: Store, runs: Sequence[Run], baseline: str = "") -> Comparison:
-    """`baseline` is a filter; without one, a cell's baseline is its twin with no augmentation."""
+def compare(store: Store, runs: Sequence[Run], baseline: str = "", damage: Sequence[str] = ()) -> Comparison:
+    """`baseline` is a filter; without one, a cell's baseline is its twin with no augmentation.
+
+    `damage` says which runs are missing from `runs` because they are damaged.
+    """
     finished = [run for run in with_folds_joined(store, runs) if run.test]
     groups = by_data(run for run in finished if run.ranks)
     asked = asked = {run.cell for run in matching(finished, baseline)} if baseline.strip() else None
@@ -89,6 +92,7 @@ def compare(store: Store, runs: Sequence[Run], baseline: str = "") -> Comparison
         "waiting for the other folds": sum(map(len, groups)) - ranked,
     }
     notices = [f"{counted(count, 'run')} {why}." for why, count in left_out.items() if count]
+    notices += [f"Left out, so the choice may differ: {line}." for line in damage]
     return Comparison(store, finished, rankings, notices)
 
 

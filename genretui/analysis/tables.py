@@ -82,7 +82,8 @@ def headline_of(ranking: Ranking) -> list[str]:
         )
     elif len(ranking.rows) > 1:
         lines.append("No cell has a twin without augmentation, so name a baseline to test differences.")
-    if best.verdict == NEEDS_SEEDS or (not best.gain and any(row.verdict == NEEDS_SEEDS for row in ranking.rows)):
+    contender = best if best.gain else next((row for row in ranking.rows if row.gain), best)
+    if contender.verdict == NEEDS_SEEDS:
         command = command_for("confirm", *best.run.experiments[-1:] or ["EXPERIMENT"])
         lines.append(f"One seed can't show seed noise, so it gets no verdict. To add seeds: {command}")
     return lines

@@ -43,9 +43,10 @@ class Format(StrEnum):
 def _comparison(targets: list[str] | None, query: str, baseline: str, runs: Path | None) -> "Comparison":
     catalog = api.Catalog(api.Store.open(runs))
     chosen = matching(catalog.runs_of(catalog.select(targets) if targets else catalog.runs), query)
-    comparison = api.compare(catalog.store, chosen, baseline)
+    comparison = api.compare(catalog.store, chosen, baseline, catalog.damage_in(targets or ()))
     if not comparison.runs:
-        raise api.InputError(f"there is no finished classifier to compare in {catalog.store.root}")
+        nothing = f"there is no finished classifier to compare in {catalog.store.root}"
+        raise api.InputError("; ".join([nothing, *catalog.damage_in(targets or ())[:1]]))
     for notice in comparison.notices:
         say(notice)
     return comparison

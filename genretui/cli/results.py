@@ -191,6 +191,8 @@ def show(target: _Target, as_json: JsonOption = False, runs: StoreOption = None)
     found = catalog.find(target)
     if isinstance(found, Experiment):
         print_results(catalog.store, catalog.runs_of(found.runs), as_json=as_json)
+        for damage in catalog.damage_in([target]):
+            say(f"warning: {damage}")
         return
     if found not in catalog.runs:
         raise api.InputError(catalog.damaged[found])

@@ -153,7 +153,9 @@ def confirm(
     if as_json or not all(run.test for run in catalog.runs_of(run_ids)):
         _report(catalog, run_ids, as_json)
     else:
-        comparison = api.compare(catalog.store, catalog.runs_of(catalog.select([experiment])), baseline)
+        comparison = api.compare(
+            catalog.store, catalog.runs_of(catalog.select([experiment])), baseline, catalog.damage_in([experiment])
+        )
         print_tables([table for table in tables_of(comparison) if table.view == "ranking"])
 
 

@@ -197,6 +197,10 @@ class Catalog:
         runs = self.runs
         return [runs[run_id] for run_id in run_ids if run_id in runs]
 
+    def damage_in(self, targets: Iterable[str]) -> list[str]:
+        """What is wrong with each damaged run among these runs and experiments, or without any, in the store."""
+        return [self.damaged[key] for key in self.select(targets) or self.damaged if key in self.damaged]
+
     def find(self, target: str) -> Experiment | str:
         """The experiment of that name, or the id of the one run that starts so."""
         if target in self.experiments:

@@ -10,12 +10,12 @@ import numpy as np
 
 from genre_engine.datasets import gtzan, list_dataset
 from genre_engine.datasets.artists import artist_key, artists_in
-from genre_engine.datasets.caveats import NO_ARTISTS
+from genre_engine.datasets.caveats import FORMAT_LEAK, NO_ARTISTS
 from genre_engine.datasets.division import usable
 from genre_engine.datasets.findings import Findings
 from genre_engine.datasets.groups import Groups
 from genre_engine.datasets.layouts import find_layout
-from genre_engine.datasets.name_hints import with_artists
+from genre_engine.datasets.name_hints import possible_songs, with_artists
 from genre_engine.datasets.tracks import SPLITS, Listing, Track, listed
 from genre_engine.errors import InputError, did_you_mean
 from genre_engine.spec.datasets import Gtzan
@@ -83,16 +83,20 @@ def evaluate(
     tracks = [track for track in tracks if track.genre in mapped]
     facts = dict(zip((track.digest for track in tracks), predictor.ask("facts", tracks), strict=True))
     tracks, unusable = usable(Listing(tracks), Findings(facts, {}))
-    tracks, trained_artists = with_artists(tracks)[0], read_artists(predictor.folder, predictor.record).training
-    heard = dict.fromkeys(_by_artists(tracks, trained_artists), "is by an artist of the run's training or validation")
+    tracks, trained = with_artists(tracks, for_split=False)[0], read_artists(predictor.folder, predictor.record)
+    heard = dict.fromkeys(_by_artists(tracks, trained.training), "is by an artist of the run's training or validation")
+    if songs := set(trained.training_songs):
+        pieces = (track.name for track in tracks if possible_songs(track) & songs)
+        heard |= dict.fromkeys(pieces, "is named as a piece of a song of the run's training or validation")
     heard |= {track.name: "was heard in the run's training or validation" for track in predictor.ask("heard", tracks)}
     rows, skipped = predictor.scored([track for track in tracks if track.name not in heard], progress)
     if not rows:
         raise InputError(
             f"{path} has no usable track of a mapped genre whose recording and artist the run has not heard"
         )
-    are_known = any(map(artist_key, trained_artists)) and any(artist_key(track.artist) for track in rows)
+    are_known = any(map(artist_key, trained.training)) and any(artist_key(track.artist) for track in rows)
     caveats = [NO_ARTISTS] * (not are_known and not predictor.record["data"]["synthetic"])
+    caveats += [FORMAT_LEAK] * (FORMAT_LEAK in predictor.record["data"].get("caveats", ()))  # it has learnt formats
     genres, scores = _scores(rows, mapped, predictor.genres)
     files = gtzan.files_in(Path(spec.path)).values() if isinstance(spec, Gtzan) and not split else ()
     faulty = {track.name: "is not in GTZAN's fault-filtered split" for track in files if not track.split}

@@ -76,8 +76,8 @@ def _check_paths(record: Record) -> None:
         raise ValueError(f"it names {stray[0]}, which is no place in its store")
 
 
-def _checksum_of_scores(record: Record) -> int:
-    return checksum(json.dumps(record["scores"], sort_keys=True).encode())
+def _checksum_of_record(record: Record) -> int:
+    return checksum(json.dumps([record["scores"], record["data"]], sort_keys=True).encode())
 
 
 class RunFolder:
@@ -172,8 +172,8 @@ class RunFolder:
         return record
 
     def checksums(self, record: Record) -> dict[str, int]:
-        """Of the results that are in the folder, and of the record's scores."""
-        found = {"run.json": _checksum_of_scores(record)}
+        """Of the results that are in the folder, and of the record's scores and its account of the data."""
+        found = {"run.json": _checksum_of_record(record)}
         for name in _RESULTS:
             with contextlib.suppress(OSError):
                 found[name] = file_checksum(self.path / name)

@@ -118,3 +118,8 @@ def test_fmas_two_zips_and_magnatagatunes_three_parts(mirror, tmp_path):
     whole = zipped(fma / "fma_medium", "*/*")
     mirror.get("mtat", {f"mp3.zip.00{n + 1}": whole[400 * n : 400 * (n + 1) if n < 2 else None] for n in range(3)})
     assert len(api.plan(api.load_preset("clmr-mtat")).datasets[0].tracks) == 6
+
+
+def test_a_download_leaves_nothing_behind_on_nfs(mirror, open_files_stay):
+    assert mirror.get("gtzan", tarred(["genres/rock/a.wav"])).exit_code == 0
+    assert [path.name for path in data_root().iterdir()] == ["gtzan"]

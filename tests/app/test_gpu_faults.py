@@ -1,6 +1,9 @@
 """GPUs that torch cannot use, that are full or taken, or that fail in the middle of a grid. All are stand-ins."""
 
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -97,13 +100,11 @@ def test_a_gpu_in_exclusive_mode_is_waited_for(cards, preset, store):
 
 def test_a_run_waits_for_its_own_need_and_one_that_can_never_fit_is_refused(cards, preset, store):
     cards({"free": 5e9, "total": 16e9})
-    with pytest.raises(
-        api.InputError, match=r"GPU has 16\.0 GB; lower train\.batch_size \(now 512\) or encoder\.image"
-    ):
+    with pytest.raises(api.InputError, match=r"has 16\.0 GB; lower train\.batch_size \(now 512\) or encoder\.image"):
         submit(store, preset, *MUSICRECNET, "train.batch_size=512")
     assert statuses(store) == []
     submit(store, preset, *MUSICRECNET, "train.batch_size=64")
-    until(lambda: details(store) == {"waits for a GPU with 8.1 GB free; the most now is 5.0 GB"})
+    until(lambda: details(store) == {"waits for a GPU with 7.6 GB free; the most now is 5.0 GB"})
 
 
 DEVICE_SIDE_ASSERT = """
@@ -195,3 +196,11 @@ features.load_encoder = load_encoder
     cli("run", preset, *sets(encoders, "augment={kind='none'}", "head.kind=dense", "dataset.folds=3", "train.epochs=1"))
     assert statuses(store) == ["finished"] * 6
     assert (tmp_path / "loads.txt").read_text().split() == ["samplecnn", "musicrecnet"]
+
+
+def test_the_gpu_check_fails_without_a_gpu_and_times_nothing(tmp_path):
+    script = Path(__file__).parents[2] / "scripts" / "check_gpu.py"
+    assert subprocess.run([sys.executable, script], capture_output=True).returncode == 1
+    results = (tmp_path / "gpu-results.txt").read_text()
+    assert "there is no GPU" in results
+    assert "queued run" not in results

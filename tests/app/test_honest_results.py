@@ -156,3 +156,13 @@ def test_a_model_hears_new_audio_within_the_bandwidth_that_it_was_trained_on(pre
     with api.Predictor(run) as model:
         (found,) = model.predict(with_whistle)
     assert [found.probabilities[genre] for genre in model.genres] == pytest.approx(saved.probabilities, abs=0.02)
+
+
+def test_evaluate_leaves_out_other_pieces_of_the_training_songs(preset, tmp_path):
+    for folder, seed in (("first", 0), ("later", 1)):
+        for file in sorted(write_music(tmp_path / folder, tracks=8, seconds=2.9, seed=seed).rglob("*.wav")):
+            song, piece = divmod(int(file.stem), 2)
+            file.rename(file.with_stem(f"song{song}_{piece + 2 * seed}"))
+    (run,) = cli_json("run", preset, *sets(*PLAIN, f"dataset.path={tmp_path / 'first'}"))
+    found = cli_json("evaluate", run["id"], tmp_path / "later")
+    assert (found["scores"]["count"], len(found["left_out"])) == (6, 18)  # one song of each genre was in the test

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from genre_engine import plugins
 from genre_engine.errors import InputError
@@ -135,12 +136,16 @@ def test_bad_settings_of_parts_name_their_place(own, setting, cause):
         "soundfile.read(os.path.join(FOLDER, 'hum.wav'))",
         "os.listdir(FOLDER + '/sounds')",
         "subprocess.run(['cat', 'gain.txt'], capture_output=True)",
+        "subprocess.check_output('cat gain.txt | wc -c', shell=True)",
+        "import concurrent.futures as c; c.ThreadPoolExecutor().submit(np.loadtxt, 'gain.txt').result()",
+        "from safetensors.numpy import load_file; load_file('gain.safetensors')",
     ],
 )
 def test_a_plug_in_that_reads_a_file_that_it_was_not_given_is_refused(tmp_path, monkeypatch, body):
     monkeypatch.setattr("sys.path", list(sys.path))
     (tmp_path / "gain.txt").write_text("2"), (tmp_path / "neighbour.py").write_text(""), (tmp_path / "sounds").mkdir()
     write_wav(tmp_path / "hum.wav", tone(50, 1))
+    safetensors.numpy.save_file({"gain": np.ones(1)}, tmp_path / "gain.safetensors")
     imports = f"import os, subprocess, sys, numpy as np, soundfile\nFOLDER = {str(tmp_path)!r}\n"
     (tmp_path / "f.py").write_text(f"{imports}def f(audio, sample_rate):\n    {body}\n    return audio\n")
     for _ in range(2):

@@ -188,3 +188,15 @@ def test_only_our_own_unchanged_output_is_replaced(released_store, tmp_path):
         in cli("audition", "--augment", "own.py:f file=hum.wav", "-o", "hum.wav", "--force", status=2).stderr
     )
     assert (tmp_path / "hum.wav").read_bytes() == hum
+
+
+def test_a_ranking_says_which_damaged_run_it_lacks(preset, store, tmp_path):
+    damaged, _ = (run.id for run in api.run(api.load_preset(preset), store))
+    folder = api.RunFolder(store, damaged)
+    record = folder.read()
+    record["data"]["genres"].reverse()
+    folder.write(record)
+    for command in (["compare", "tiny"], ["compare"], ["show", "tiny"]):
+        assert f"run {damaged} is damaged (run.json" in cli(*command).stderr
+    cli("report", "tiny", "-o", tmp_path / "report.html")
+    assert f"run {damaged} is damaged" in (tmp_path / "report.html").read_text()

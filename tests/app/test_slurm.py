@@ -13,7 +13,19 @@ from genretui.jobs.slurm.reports import expire_reports
 from genretui.jobs.tasks import tasks_for
 from genretui.store.locks import lock
 from tests.one_node_slurm import obstacle, one_node_slurm
-from tests.support import ENDLESS, cli, cli_json, cpu_taken, events, predictions, sets, statuses, submit, until
+from tests.support import (
+    ENDLESS,
+    cli,
+    cli_json,
+    cpu_taken,
+    events,
+    predictions,
+    sets,
+    statuses,
+    submit,
+    until,
+    write_music,
+)
 from tests.tui.driving import opened
 
 CLOSED = "slurm.partition=closed"  # it takes jobs, and starts none
@@ -201,12 +213,34 @@ def test_a_refusal_gives_slurms_reason_and_changes_nothing(cluster, preset, stor
 
 @needs_slurm
 def test_a_worker_asks_for_a_card_where_the_partition_has_any(preset, store, tmp_path, monkeypatch):
-    with one_node_slurm(tmp_path / "slurm", card=True) as conf:
+    with one_node_slurm(tmp_path / "slurm", gpus=1) as conf:
         monkeypatch.setenv("SLURM_CONF", str(conf))
         for setting in ("slurm.gpus=1", "slurm.gpu_type=toy", "slurm.gpus=0", "train.device=cpu"):
             submit(store, preset, f"name={setting}", setting, "slurm.options=--hold", slurm=True)
         asked = [line.partition("gpu")[2] for line in slurm("squeue", "--noheader", "--sort=i", "--format=%b")]
     assert asked == [":1", ":toy:1", "", ""]
+
+
+@needs_slurm
+def test_a_nodes_ranks_are_one_job_and_are_requeued_together(preset, store, tmp_path, monkeypatch):
+    data = write_music(tmp_path / "few", tracks=3)
+    settings = ["head={kind='contrastive',knn_every=999}", "augment={kind='gain'}", "train.epochs=100000"]
+    settings += [f"dataset={{kind='unlabelled',path='{data}/bass'}}", "slurm.memory=2G"]
+    with one_node_slurm(tmp_path / "slurm", gpus=2) as conf:
+        monkeypatch.setenv("SLURM_CONF", str(conf))
+        (run_id,) = submit(store, preset, *settings, gpus=3, slurm=True)
+        jobs = [line.split() for line in slurm("squeue", "--noheader", "--sort=i", "--format=%i %b %c %m")]
+        assert [(gres[-5:], cpus, memory) for _, gres, cpus, memory in jobs] == [
+            ("gpu:2", "2", "4G"),
+            ("gpu:1", "1", "2G"),
+        ]
+        slurm("scancel", jobs[1][0])
+        log = api.RunFolder(store, run_id).log
+        until(lambda: log.exists() and "loss" in log.read_text().partition("on 2 workers")[2])
+        slurm("scancel", "--batch", "--signal=USR2", jobs[0][0])
+        until(lambda: standing(store) == {("queued", f"waits for Slurm (job {jobs[0][0]}: BeginTime)")})
+        assert "stopped after epoch" in log.read_text()
+        assert all("interrupted" in worker.log.read_text() for worker in all_jobs(store)[0].workers[:2])
 
 
 @needs_slurm

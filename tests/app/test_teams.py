@@ -2,9 +2,12 @@
 
 import os
 import signal
+from types import SimpleNamespace
 
 from genretui import api
-from genretui.jobs.queue import all_jobs
+from genretui.jobs import teams
+from genretui.jobs.queue import Job, all_jobs
+from genretui.store.locks import lock
 from tests.support import cli_json, events, sets, statuses, until, workers, write_music
 
 
@@ -25,3 +28,16 @@ def test_an_idle_worker_joins_a_pre_training_which_outlives_it(cards, preset, st
     assert statuses(store) == ["running"]
     epochs = [event["epoch"] for event in events(store, run_id)]
     assert epochs == list(range(1, len(epochs) + 1))
+
+
+def test_a_leader_takes_only_workers_whose_gpus_have_its_precision(store, monkeypatch):
+    for name in teams._INTERFACES:
+        monkeypatch.setenv(name, "lo")
+    job, said = Job(store, "1"), []
+    (folder := teams._offers(job)).mkdir(parents=True)
+    old, new = folder / "1-1-fp32-fp16.offer", folder / "2-2-fp32-bf16-fp16.offer"
+    with lock(old), lock(new):
+        team = teams.Team(job, "run", said.append)
+        assert sorted(team._standing_offers(SimpleNamespace(precision="fp16"))) == [old, new]
+        assert team._standing_offers(SimpleNamespace(precision="bf16")) == [new]
+    assert said == ["a GPU without bf16 is left out; set train.precision=fp16 to use it too"]

@@ -59,7 +59,8 @@ def test_features_have_the_same_bits_in_any_company(preset):
         assert torch.equal(together, alone)
 
 
-def test_out_of_memory_halves_the_batch_and_goes_on(preset):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("cuFFT error: CUFFT_INTERNAL_ERROR")])
+def test_out_of_memory_halves_the_batch_and_goes_on(preset, error):
     sizes = []
 
     def limit_to(most):
@@ -69,14 +70,14 @@ def test_out_of_memory_halves_the_batch_and_goes_on(preset):
             def limited(audio):
                 sizes.append(len(audio))
                 if len(audio) > most:
-                    raise torch.OutOfMemoryError
+                    raise error
                 return encode(audio)
 
             features.batch, features.encoder = 8, replace(features.encoder, encode=limited)
 
         return change
 
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(type(error)):
         encoded(preset, lanes=1, change=limit_to(0))
     sizes.clear()
     halved, _ = encoded(preset, "train.precision=fp32", lanes=1, change=limit_to(2))

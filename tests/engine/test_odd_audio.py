@@ -47,6 +47,14 @@ def test_streams_in_a_row_are_each_read_with_their_own_settings(tmp_path, name, 
     assert_follows(samples_of(tmp_path / name))
 
 
+def test_a_big_endian_wav_with_an_extensible_header_is_read(tmp_path):
+    samples = np.rint(MUSIC * 2**31).astype(">i4").tobytes()
+    layout = struct.pack(">4sIHHIIHHHHIH14x", b"fmt ", 40, 0xFFFE, 1, SAMPLE_RATE, 4 * SAMPLE_RATE, 4, 32, 22, 32, 4, 1)
+    body = b"WAVE" + layout + struct.pack(">4sI", b"data", len(samples)) + samples
+    (tmp_path / "a.wav").write_bytes(struct.pack(">4sI", b"RIFX", len(body)) + body)
+    np.testing.assert_allclose(samples_of(tmp_path / "a.wav"), MUSIC, atol=1e-4)
+
+
 def test_a_big_endian_wav_is_read(tmp_path):
     samples = np.rint(MUSIC * 32767).astype(">i2").tobytes()
     layout = struct.pack(">4sIHHIIHH", b"fmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)

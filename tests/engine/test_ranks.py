@@ -22,7 +22,10 @@ SETTINGS = ["head.kind=contrastive", "augment={kind='radio'}", "train.batch_size
 
 def one_epoch(preset, device, rank=0):
     """Its loss, each step's gradients, and the batch norms' statistics. No step is taken, so none adds its rounding."""
-    run, gradients = api.plan(api.load_preset(preset, SETTINGS)).runs[0], []
+    settings = (
+        [*SETTINGS, "train.precision=fp16"] if rank else SETTINGS
+    )  # as on an older GPU; it must take the leader's
+    run, gradients = api.plan(api.load_preset(preset, settings)).runs[0], []
     trainee = Pretraining(run.spec, run.dataset, Features(run.spec, run.weights, Compute(device, 1)), lambda _: None)
     if rank:
         trainee.tensors["projector.0.weight"].zero_()  # it must take the leader's
@@ -53,7 +56,7 @@ def check_two_ranks(preset, folder, device):
                 assert (shared - alone).norm() < 0.02 * alone.norm()
 
 
-def test_two_ranks_give_one_processs_loss_gradients_and_batch_statistics(preset, tmp_path):
+def test_two_ranks_agree_on_a_precision_and_give_one_processs_loss_gradients_and_batch_statistics(preset, tmp_path):
     check_two_ranks(preset, tmp_path, "cpu")
 
 

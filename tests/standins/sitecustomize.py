@@ -63,12 +63,9 @@ class AfterTheExecutor:
 
 
 if "genre_engine.gpu_probe" in sys.orig_argv:
-    cuda = SimpleNamespace(
-        is_available=is_available, device_count=lambda: len(visible()), get_device_properties=properties
-    )
-    sys.modules["torch"] = SimpleNamespace(
-        __version__="2.11.0", version=SimpleNamespace(cuda="13.0"), cuda=cuda, ones=ones
-    )
+    cuda = SimpleNamespace(is_available=is_available, device_count=lambda: len(visible()))
+    cuda.get_device_properties, version = properties, SimpleNamespace(cuda="13.0")
+    sys.modules["torch"] = SimpleNamespace(__version__="2.11.0", version=version, cuda=cuda, ones=ones)
     sys.modules["torchaudio"] = SimpleNamespace(__version__="2.11.0")
     sys.modules["torchvision"] = None  # it cannot be imported
 else:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import mutagen
+import soundfile
 from mutagen.apev2 import APEv2
 from mutagen.id3 import ID3
 from mutagen.ogg import OggPage
@@ -84,3 +85,15 @@ def artist_in_trailing_tags(path: str) -> str:
     with contextlib.suppress(mutagen.MutagenError):
         return str(ID3(path).get("TPE1", "")).replace("\0", "; ")
     return ""
+
+
+@contextlib.contextmanager
+def opened_rifx(path: str) -> Iterator[soundfile.SoundFile]:
+    """A big-endian WAV file. libsndfile refuses its extensible header, so it is shown the plain format tag."""
+    with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as content:
+        tag = content.find(b"fmt ", 0, 1 << 16) + 8
+        if content[tag : tag + 2] == b"\xff\xfe":
+            subformat = content[tag + 24 : tag + 28]
+            content[tag : tag + 2] = bytes([0, max(subformat)])  # writers differ in the byte order of this number
+        with soundfile.SoundFile(content) as sound:
+            yield sound

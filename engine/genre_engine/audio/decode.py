@@ -10,9 +10,10 @@ import av
 import numpy as np
 import soxr
 from av.container import InputContainer
+from av.stream import Disposition
 
 from genre_engine import SAMPLE_RATE
-from genre_engine.audio.containers import Section, artist_in_trailing_tags, sections_of
+from genre_engine.audio.containers import Section, artist_in_trailing_tags, opened_rifx, sections_of
 from genre_engine.audio.marks import Samples
 from genre_engine.audio.synthesis import synthesize
 from genre_engine.datasets.findings import FileFacts
@@ -85,7 +86,8 @@ def _read(source: str, reading: _Reading) -> Iterator[Samples]:
     try:
         sections = sections_of(source)
         reading.is_repaired = len(sections) > 1 or sections[0].is_big_endian
-        yield from _blocks((frame for section in sections for frame in _frames(section, reading)), reading)
+        frames_of = _big_endian_frames if sections[0].is_big_endian else _frames
+        yield from _blocks((frame for section in sections for frame in frames_of(section, reading)), reading)
         if not reading.facts.artist:
             reading.facts = reading.facts._replace(artist=_tidy_tag(artist_in_trailing_tags(source)))
     except UnreadableAudio:
@@ -104,9 +106,11 @@ def _frames(section: Section, reading: _Reading) -> Iterator[av.AudioFrame]:
         reading.stated_seconds += (container.duration or 0) / av.time_base
         reading.stated_bytes += container.size or 0
         _check_length(reading.stated_seconds)
-        if not container.streams.audio or (stream := container.streams.audio[0]).codec_context is None:
+        # A video may have several sound tracks, of which a player takes the default one.
+        streams = sorted(container.streams.audio, key=lambda stream: Disposition.default not in stream.disposition)
+        if not streams or (decoder := (stream := streams[0]).codec_context) is None:
             return
-        decoder = _big_endian(stream.codec_context) if section.is_big_endian else stream.codec_context
+        reading.is_repaired |= stream is not container.streams.audio[0]
         for packet in container.demux(stream):
             try:
                 frames = decoder.decode(packet)
@@ -122,14 +126,15 @@ def _frames(section: Section, reading: _Reading) -> Iterator[av.AudioFrame]:
         reading.is_lossy = not decoder.codec.lossless
 
 
-def _big_endian(chosen: av.AudioCodecContext) -> av.AudioCodecContext:
-    """The big-endian counterpart of the PCM decoder that FFmpeg chose."""
-    if not chosen.name.endswith("le"):
-        return chosen
-    decoder = av.CodecContext.create(f"{chosen.name.removesuffix('le')}be", "r")
-    assert isinstance(decoder, av.AudioCodecContext)
-    decoder.sample_rate, decoder.layout = chosen.sample_rate, chosen.layout
-    return decoder
+def _big_endian_frames(section: Section, reading: _Reading) -> Iterator[av.AudioFrame]:
+    """Through libsndfile, since FFmpeg misreads some RIFX files and refuses the others."""
+    with opened_rifx(section.path) as file:
+        _check_length(file.frames / file.samplerate)
+        for block in file.blocks(_BLOCK, dtype="float32"):
+            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{file.channels}c")
+            frame.sample_rate = file.samplerate
+            yield frame
+        reading.facts = FileFacts(codec=file.subtype.lower(), rate=file.samplerate, channels=file.channels)
 
 
 def _blocks(decoded: Iterable[av.AudioFrame], reading: _Reading) -> Iterator[Samples]:

@@ -209,6 +209,8 @@ def _identified(spec: DatasetSpec, dataset: Dataset) -> Dataset:
         return replace(dataset, family=released)
     own = (spec.by_song, spec.equalize_bandwidth) if isinstance(spec, OwnDataset) else ()
     recipe = [SPLIT_VERSION, cutting, own, artists, [track.fold for track in listing.tracks]]
+    if any(songs := [track.song for track in listing.tracks]):  # from a manifest's column
+        recipe.append(songs)
     return replace(dataset, family=digest([listing.digest, recipe]), released_family=released)
 
 

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from genre_engine import SAMPLE_RATE
 from genre_engine.datasets.findings import FileFacts
 from genre_engine.datasets.tracks import Track
 
@@ -18,6 +19,9 @@ _LARGE_GAP, _SMALL_GAP, _STANDARD_ERRORS = 0.5, 0.2, 4
 # Closer values count as the same: one encoder's cut-off varies so with the music, as does a variable bit rate.
 _SAME_HZ, _SAME_BIT_RATE_RATIO = 600, 1.8
 _STEP_HZ = 100
+_EIGHT_BIT_CODECS = ("pcm_u8", "pcm_s8")
+# Of the highest frequency that a file could hold. Resampling alone leaves 0.9 of it.
+_CUT_OFF_SHARE = 0.8
 
 
 def files_by_genre(tracks: Sequence[Track], facts: Mapping[str, FileFacts]) -> FilesByGenre:
@@ -75,13 +79,23 @@ def bandwidth_giveaways(files: FilesByGenre) -> list[str]:
     ]
 
 
+def _encoding_of(file: FileFacts) -> str:
+    """Lossless codecs leave no trace of their own, so they count as one, unless the samples show an earlier loss."""
+    if file.bit_rate:
+        return file.codec
+    if file.codec in _EIGHT_BIT_CODECS:
+        return "8-bit PCM"
+    is_cut_off = file.bandwidth_hz < _CUT_OFF_SHARE * min(file.rate, SAMPLE_RATE) / 2
+    return "lossless but cut off, as after a lossy codec" if is_cut_off else "lossless"
+
+
 def codec_giveaways(files: FilesByGenre) -> list[str]:
-    """No filter removes these. Lossless codecs leave no trace, so they count as one."""
+    """No filter removes these."""
     rates = {
         genre: [math.log(round(one.bit_rate, -3) or 1) for one in own if one.bit_rate] for genre, own in files.items()
     }
     return [
-        *_by_category(files, lambda one: one.codec if one.bit_rate else "lossless"),
+        *_by_category(files, _encoding_of),
         *(
             f"much of {genre} has {math.exp(rate) / 1000:.0f} kbit/s a channel, {'more' if side > 0 else 'less'} "
             "than the rest"

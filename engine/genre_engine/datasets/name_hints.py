@@ -92,6 +92,22 @@ def with_songs(tracks: Sequence[Track]) -> list[Track]:
     return [track._replace(song=songs[track]) if track in songs else track for track in tracks]
 
 
+def song_key(track: Track, song: str) -> str:
+    """What tells a song from others wherever its pieces are kept: its genre and its name, without folders."""
+    return f"{_plain(track.genre)}/{song.rpartition('/')[2].casefold()}"
+
+
+def possible_songs(track: Track) -> set[str]:
+    """The keys of every song of which this file, by its name alone, may be a piece."""
+    stem = _stem(track)
+    names = {track.song, stem, *_below_genre(track)}
+    names |= {match[1] for piece in (_NAMED_PIECE, _FIRST_NUMBER) if (match := piece.fullmatch(stem))}
+    for _ in range(_MOST_NUMBERS):
+        if match := _LAST_NUMBER.fullmatch(stem):
+            names.add(stem := match[1])
+    return {song_key(track, name) for name in names if name}
+
+
 def _place(folder: str) -> str:
     """The same for folders that differ only in their split, fold or piece, since a song may be spread over those."""
     names = (without_split_word(name) for name in folder.split("/"))
@@ -195,7 +211,7 @@ def _artists_in_file_names(tracks: Sequence[Track]) -> tuple[dict[Track, str], s
     return artists, compiled
 
 
-def _guessed_artists(tracks: Sequence[Track], common: set[str]) -> dict[Track, str]:
+def _guessed_artists(tracks: Sequence[Track], common: set[str], *, for_split: bool) -> dict[Track, str]:
     """For the tracks of one genre, from their folders and names together, or else from their names alone."""
     unknown = [track for track in tracks if not artist_key(track.artist)]
     named, compiled = _artists_in_file_names(tracks)
@@ -210,20 +226,24 @@ def _guessed_artists(tracks: Sequence[Track], common: set[str]) -> dict[Track, s
         artists = {
             t: credit for t, own in names.items() if (credit := "; ".join(dict.fromkeys(filter(artist_key, own))))
         }
-        if artists and can_be_split([track._replace(artist=artists.get(track, track.artist)) for track in tracks]):
+        credited = [track._replace(artist=artists.get(track, track.artist)) for track in tracks]
+        if artists and (not for_split or can_be_split(credited)):
             return artists
     return {}
 
 
-def with_artists(tracks: Sequence[Track]) -> tuple[list[Track], list[str]]:
-    """Tracks that have no artist get one from GTZAN's index, their folder or their name. Also returns notices."""
+def with_artists(tracks: Sequence[Track], *, for_split: bool = True) -> tuple[list[Track], list[str]]:
+    """Tracks that have no artist get one from GTZAN's index, their folder or their name. Also returns notices.
+
+    Unless it is `for_split`, a guess stands however few artists it gives.
+    """
     indexed = {t: artist for t in tracks if not artist_key(t.artist) and (artist := gtzan_artists.artist_of(_stem(t)))}
     tracks = [track._replace(artist=indexed[track]) if track in indexed else track for track in tracks]
     guessed, genres = dict[Track, str](), []
     if not all(artist_key(track.artist) for track in tracks):
         common = _in_every_genre(tracks, _below_genre)
         for genre, same in sorted(_grouped(tracks, lambda track: track.genre or " ").items()):
-            guessed |= (own := _guessed_artists(same, common))
+            guessed |= (own := _guessed_artists(same, common, for_split=for_split))
             genres += [genre] * (not own and not any(artist_key(track.artist) for track in same))
     sources = {"Sturm's index of GTZAN (2014)": indexed, "the names of their folders and files": guessed}
     notices = [f"The artists of {len(own):,} tracks are taken from {source}." for source, own in sources.items() if own]

@@ -11,7 +11,7 @@ _ACTIVATION_MEGABYTES: dict[type, tuple[float, ...]] = {
     EfficientNet: (0, 4.8, 10.9, 13.3, 14.6, 17.6, 18.6),
     Vgg: (0, 0.62, 2.7, 6.9, 13.2, 23.8),
 }
-_MUSICRECNET_MEGABYTES = 7.8
+_MUSICRECNET_MEGABYTES = 7.2
 _MEASURED_IMAGE_SIZE = 128
 # With 16-bit arithmetic they shrink to between 0.51 and 0.61, since the indices of pooling keep their size.
 _HALF_PRECISION_SHARE = 0.51

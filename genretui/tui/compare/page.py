@@ -85,7 +85,7 @@ class ComparePage(Page[Answer]):
             return None
         self._gathered, self._rests_until = state, time.monotonic() + _REST_SECONDS
         try:
-            comparison = api.compare(catalog.store, runs, asked.baseline)
+            comparison = api.compare(catalog.store, runs, asked.baseline, catalog.damage_in(names))
             tables = tables_of(comparison)
             if len(asked.pair) == 2:
                 tables = [*(t for t in tables if t.view != "confusion"), *two_runs(catalog.store, *asked.pair)[::-1]]
