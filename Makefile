@@ -27,10 +27,11 @@ test: lint
 wheel: $(READY)
 	$(BIN)/python scripts/check_wheel.py
 
-# The peers ask for an older soxr, so they get an environment of their own.
+# The peers' own bounds are overridden, so they get an environment of their own.
 bench: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/bench
-	$(BIN)/uv pip install --quiet --python .venv/bench --compile-bytecode --editable '.[dev]' --group peers
+	$(BIN)/uv pip install --quiet --python .venv/bench --compile-bytecode --editable '.[dev]' --group peers \
+		--overrides benchmarks/peer-overrides.txt
 	.venv/bench/bin/python -m benchmarks $(CASES) $(if $(GTZAN),--gtzan $(GTZAN)) $(if $(FMA),--fma $(FMA))
 
 gpu: $(READY)

@@ -18,6 +18,7 @@ from tests.support import write_music
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch's threads would wait for each other
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job's children would ignore Ctrl-C
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # and under nohup, a hang-up
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 

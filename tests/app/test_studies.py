@@ -154,7 +154,7 @@ async def test_leaky_scores_are_called_so_everywhere_and_never_rank(small, store
     assert (leaky["leaky"], leaky["spec"]["train"]["early_stopping"]) == (True, False)
     assert "leaky, by segment" in cli("show", leaky["id"]).stdout
     async with opened(store, (80, 24)) as user:
-        await user.sees("(leaky)")
+        await user.sees("%  leaky")
         await user.press("enter")
         await user.sees("leaky, by segment")
         await user.press("escape", "2")

@@ -26,7 +26,7 @@ from genre_engine.datasets.tracks import Track
 from genre_engine.encoders.load import load_encoder, precision_for
 from genre_engine.gpu_errors import is_out_of_memory
 from genre_engine.keys import digest
-from genre_engine.spec.encoders import PartSpec, sources_of
+from genre_engine.spec.encoders import Handcrafted, PartSpec, sources_of
 from genre_engine.spec.run import AUDIO_VERSION, RunSpec
 from genre_engine.training.clips import Clip
 
@@ -62,6 +62,7 @@ class Features:
         self._audio = ResidentAudio(compute.device, int(_AUDIO_SHARE * compute.free_bytes))
         self.encoded = 0  # clips that the cache lacked
         self._samples, self._normalize = spec.encoder.clip_samples, spec.dataset.normalize
+        self._is_on_host = isinstance(source, Handcrafted)
         self._window = source.clip_samples
         # By the weights themselves, which a hub or --fresh may change under one name.
         self.weights_digest = hashlib.sha256(self.encoder.saved()).hexdigest()[:32] if self.encoder.state else None
@@ -88,7 +89,7 @@ class Features:
         def encoded(batch: list[tuple[_Request, Clip]]) -> tuple[list[tuple[_Request, Clip]], Rows]:
             return batch, self.fresh([(request.track, clip) for request, clip in batch]).cpu().numpy()
 
-        for batch, rows in self.compute.map(encoded, batched(missing(), self.batch)):
+        for batch, rows in self.compute.map(encoded, batched(missing(), self.batch), on_host=self._is_on_host):
             for (request, _), row in zip(batch, rows, strict=True):
                 request.rows.append(row)
             self.encoded += len(batch)
