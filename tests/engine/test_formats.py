@@ -17,5 +17,7 @@ WAV = FileFacts(codec="pcm_s16le", rate=44_100, bandwidth_hz=10_032)
         (WAV._replace(bandwidth_hz=5500), True),
     ],
 )
-def test_eight_bits_or_a_codecs_cut_off_give_a_genre_away(other, is_marked):
-    assert bool(codec_giveaways({"a": [WAV] * 8, "b": [other] * 8})) == is_marked
+@pytest.mark.parametrize("hz", [10_032, 8200])
+def test_eight_bits_or_a_codecs_cut_off_give_a_genre_away(other, is_marked, hz):
+    other = other._replace(bandwidth_hz=min(other.bandwidth_hz, hz))
+    assert bool(codec_giveaways({"a": [WAV._replace(bandwidth_hz=hz)] * 8, "b": [other] * 8})) == is_marked

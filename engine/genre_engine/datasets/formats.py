@@ -80,13 +80,26 @@ def bandwidth_giveaways(files: FilesByGenre) -> list[str]:
 
 
 def _encoding_of(file: FileFacts) -> str:
-    """Lossless codecs leave no trace of their own, so they count as one, unless the samples show an earlier loss."""
+    """Lossless codecs leave no trace of their own, so they count as one, unless they have only eight bits."""
     if file.bit_rate:
         return file.codec
-    if file.codec in _EIGHT_BIT_CODECS:
-        return "8-bit PCM"
-    is_cut_off = file.bandwidth_hz < _CUT_OFF_SHARE * min(file.rate, SAMPLE_RATE) / 2
-    return "lossless but cut off, as after a lossy codec" if is_cut_off else "lossless"
+    return "8-bit PCM" if file.codec in _EIGHT_BIT_CODECS else "lossless"
+
+
+def _earlier_codecs(files: FilesByGenre) -> Iterator[str]:
+    """A lossless file that ends well below what its sample rate allows was probably converted from a lossy one."""
+
+    def is_cut_off(file: FileFacts) -> bool:
+        return file.bandwidth_hz < _CUT_OFF_SHARE * min(file.rate, SAMPLE_RATE) / 2
+
+    # A low sample rate hides whatever cut-off there was, so such a file is no evidence either way.
+    telling = {
+        genre: [one for one in own if not one.bit_rate and (is_cut_off(one) or one.rate >= SAMPLE_RATE)]
+        for genre, own in files.items()
+    }
+    for genre, hz, side in _separations(_bandwidths(telling), _SAME_HZ):
+        if side < 0 and hz < _CUT_OFF_SHARE * SAMPLE_RATE / 2:
+            yield f"much of {genre} is lossless but ends at {hz / 1000:.1f} kHz, as after a lossy codec"
 
 
 def codec_giveaways(files: FilesByGenre) -> list[str]:
@@ -96,6 +109,7 @@ def codec_giveaways(files: FilesByGenre) -> list[str]:
     }
     return [
         *_by_category(files, _encoding_of),
+        *_earlier_codecs(files),
         *(
             f"much of {genre} has {math.exp(rate) / 1000:.0f} kbit/s a channel, {'more' if side > 0 else 'less'} "
             "than the rest"
