@@ -18,10 +18,23 @@ _here = threading.local()
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def _on_one_core(host_pool: ThreadPoolExecutor | None) -> None:
+def _on_one_core(host_pool: ThreadPoolExecutor | None = None, host_threads: int = 1) -> None:
     torch.get_num_threads()  # torch sets a thread up at its first use, and would then undo the next line
     torch.set_num_threads(1)
-    _here.is_lane, _here.host_pool = True, host_pool
+    _here.is_lane, _here.host_pool, _here.host_threads = True, host_pool, host_threads
+
+
+@contextlib.contextmanager
+def on_all_host_cores() -> Iterator[None]:
+    """Within a lane that feeds a GPU, torch may use every core for work that cannot be shared between threads."""
+    if (threads := getattr(_here, "host_threads", 1)) == 1:
+        yield
+        return
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(1)
 
 
 def map_on_host[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -46,9 +59,9 @@ class Compute:
         self.lanes = threads if self.on_cpu else min(threads, _CUDA_LANES)
         torch.set_num_threads(1)
         torch.backends.cudnn.allow_tf32 = False  # fp32 means fp32
-        self._pool = self._host_pool = ThreadPoolExecutor(threads, "lane", _on_one_core, (None,))
+        self._pool = self._host_pool = ThreadPoolExecutor(threads, "lane", _on_one_core)
         if not self.on_cpu:
-            self._pool = ThreadPoolExecutor(self.lanes, "gpu-lane", _on_one_core, (self._host_pool,))
+            self._pool = ThreadPoolExecutor(self.lanes, "gpu-lane", _on_one_core, (self._host_pool, threads))
 
     @property
     def on_cpu(self) -> bool:

@@ -17,6 +17,7 @@ import torch
 from numpy.typing import NDArray
 
 from genre_engine import SAMPLE_RATE
+from genre_engine.compute import on_all_host_cores
 from genre_engine.errors import InputError, cause_of, did_you_mean
 from genre_engine.keys import digest
 from genre_engine.plugin_inputs import Inputs, watching
@@ -120,7 +121,7 @@ def call(kind: str, audio: Samples, seed: int, params: Mapping[str, Any]) -> Sam
             stat = Path(file).stat()
             inputs = _inputs_of(file, stamp := (stat.st_ctime_ns, stat.st_size))
             inputs.allowed.update(_given_files(params.values()))
-            with watching(inputs):
+            with on_all_host_cores(), watching(inputs):
                 result = _load(file, name, stamp)(audio, seed, params)
         except InputError:
             raise

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
-from genre_engine import graphs
+from genre_engine import graphs, plugins
 from genre_engine.augment.batch import augment
 from genre_engine.augment.draws import draw_steps
 from genre_engine.compute import Compute, map_on_host
@@ -72,6 +72,17 @@ def test_beside_a_gpu_the_hosts_work_gets_every_core(monkeypatch):
     assert len(set(compute.map(lambda _: all_there.wait(), range(16), on_host=True))) == 16
     (within_a_lane,) = compute.map(lambda _: map_on_host(lambda _: all_there.wait(), range(16)), [0])
     assert len(set(within_a_lane)) == 16
+
+
+@pytest.mark.parametrize(("device", "threads"), [("cuda", 16), ("cpu", 1)])
+def test_beside_a_gpu_a_plug_in_gets_every_core(monkeypatch, tmp_path, device, threads):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    (tmp_path / "f.py").write_text("import torch\ndef f(audio, sample_rate):\n    return [torch.get_num_threads()]\n")
+
+    def call(audio):
+        return plugins.call(f"{tmp_path}/f.py:f", audio, 0, {}).item(), torch.get_num_threads()
+
+    assert list(Compute(device, 16).map(call, [torch.ones(9).numpy()])) == [(threads, 1)]
 
 
 def test_whispers_front_end_stays_on_the_device_and_gives_the_librarys_values(tmp_path):
