@@ -25,16 +25,18 @@ def _on_one_core(host_pool: ThreadPoolExecutor | None = None, host_threads: int 
 
 
 @contextlib.contextmanager
-def on_all_host_cores() -> Iterator[None]:
-    """Within a lane that feeds a GPU, torch may use every core for work that cannot be shared between threads."""
-    if (threads := getattr(_here, "host_threads", 1)) == 1:
-        yield
-        return
+def _with_torch_threads(threads: int) -> Iterator[None]:
     torch.set_num_threads(threads)
     try:
         yield
     finally:
         torch.set_num_threads(1)
+
+
+def on_all_host_cores() -> contextlib.AbstractContextManager[None]:
+    """Within a lane that feeds a GPU, torch may use every core for work that cannot be shared between threads."""
+    threads = getattr(_here, "host_threads", 1)
+    return _with_torch_threads(threads) if threads > 1 else contextlib.nullcontext()
 
 
 def map_on_host[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -110,14 +112,9 @@ class Compute:
     def autocast(self, precision: str) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext() if precision == "fp32" else torch.autocast(self.device.type, DTYPES[precision])
 
-    @contextlib.contextmanager
-    def all_cores(self) -> Iterator[None]:
+    def all_cores(self) -> contextlib.AbstractContextManager[None]:
         """For a batch that cannot be parted, as under batch norm. Its rounding then depends on the cores."""
-        torch.set_num_threads(self.threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(1)
+        return _with_torch_threads(self.threads)
 
     def map[T, R](self, work: Callable[[T], R], items: Iterable[T], *, on_host: bool = False) -> Iterator[R]:
         """Results in order. Only a few items are taken ahead, so memory does not grow with their number.

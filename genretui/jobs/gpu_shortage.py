@@ -16,10 +16,6 @@ _ENOUGH_MORE_BYTES, _RETRY_SECONDS = 500_000_000, 60.0
 _BUSY_RETRY_SECONDS, _POLL_SECONDS = 5.0, 0.25
 
 
-class NeverFits(InputError):
-    """The work ran out of memory although no other program uses the GPU."""
-
-
 def with_enough_memory[T](
     work: Callable[[], T], release: Callable[[], None], check_wanted: Callable[[], None], monitor: Monitor, advice: str
 ) -> T:
@@ -46,7 +42,7 @@ def with_enough_memory[T](
             is_first = False
         elif free is None or total is None or total - free <= _OWN_BYTES:
             size = f"{gigabytes(total)} of " if total else ""
-            raise NeverFits(f"the run does not fit in the {size}memory of its GPU; {advice}")
+            raise InputError(f"the run does not fit in the {size}memory of its GPU; {advice}")
         else:
             reason = f"more than {gigabytes(free)} free on its GPU, whose other programs hold the rest"
             _wait(monitor, check_wanted, reason, _RETRY_SECONDS, free + _ENOUGH_MORE_BYTES)

@@ -92,7 +92,8 @@ def _run_together(job: Job, workers: Sequence[SlurmWorker]) -> NoReturn:
 
     for warning in _WARNINGS:
         signal.signal(warning, pass_on)
-    os._exit(int(any([process.wait() for process in processes])))  # noqa: C419, since all must be waited for
+    exit_statuses = [process.wait() for process in processes]
+    os._exit(int(any(exit_statuses)))
 
 
 def main(root: str, job_id: str, *numbers: str) -> None:
